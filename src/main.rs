@@ -1,0 +1,3 @@
+//! The `tempo` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The embeddable Tempo broker.

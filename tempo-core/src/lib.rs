@@ -1,0 +1,1 @@
+//! A lock-free, weighted-fair time-credit scheduler.
