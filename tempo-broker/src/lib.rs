@@ -1,1 +1,3 @@
 //! The embeddable Tempo broker.
+
+pub mod protocol;
