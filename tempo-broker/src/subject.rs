@@ -105,11 +105,7 @@ mod tests {
             (b"a\n", false, true, false),
         ];
         for &(text, pattern, literal, wild) in cases {
-            let found = (
-                is_valid_pattern(text),
-                is_valid_literal(text),
-                has_wildcards(text),
-            );
+            let found = (is_valid_pattern(text), is_valid_literal(text), has_wildcards(text));
             assert_eq!(found, (pattern, literal, wild), "{}", text.escape_ascii());
         }
     }

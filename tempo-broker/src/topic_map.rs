@@ -88,12 +88,7 @@ mod tests {
     fn topics(patterns: &[impl AsRef<str>]) -> Vec<TopicConfig> {
         let topic =
             |(i, pattern): (usize, &str)| TopicConfig::new(format!("t{i}"), [pattern], 0.001);
-        patterns
-            .iter()
-            .map(AsRef::as_ref)
-            .enumerate()
-            .map(topic)
-            .collect()
+        patterns.iter().map(AsRef::as_ref).enumerate().map(topic).collect()
     }
 
     /// Every way to join one to `longest` of the tokens.
@@ -142,25 +137,17 @@ mod tests {
         let matched_by = |pattern: &&String| {
             let bit =
                 |subject: &String| u128::from(matches(pattern.as_bytes(), subject.as_bytes()));
-            subjects
-                .iter()
-                .enumerate()
-                .map(|(i, subject)| bit(subject) << i)
-                .sum::<u128>()
+            subjects.iter().enumerate().map(|(i, subject)| bit(subject) << i).sum::<u128>()
         };
         let clash = |a: u128, b: u128| a & b != 0 && (a & b == a) == (a & b == b);
 
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            let chosen: Vec<_> = (0..rng.usize(2..7))
-                .map(|_| rng.choice(&patterns).unwrap())
-                .collect();
+            let chosen: Vec<_> =
+                (0..rng.usize(2..7)).map(|_| rng.choice(&patterns).unwrap()).collect();
             let sets: Vec<u128> = chosen.iter().map(matched_by).collect();
             let ambiguous = (0..sets.len()).any(|i| (0..i).any(|j| clash(sets[i], sets[j])));
-            let config = Config {
-                topics: topics(&chosen),
-                ..Config::default()
-            };
+            let config = Config { topics: topics(&chosen), ..Config::default() };
             assert_eq!(config.validate().is_err(), ambiguous, "{chosen:?}");
             if ambiguous {
                 continue;
@@ -170,11 +157,7 @@ mod tests {
                 let smallest = (0..sets.len())
                     .filter(|&topic| sets[topic] >> i & 1 == 1)
                     .min_by_key(|&topic| sets[topic].count_ones());
-                assert_eq!(
-                    map.find(subject.as_bytes()),
-                    smallest,
-                    "{subject} in {chosen:?}"
-                );
+                assert_eq!(map.find(subject.as_bytes()), smallest, "{subject} in {chosen:?}");
             }
         }
     }

@@ -21,10 +21,7 @@ fn topic(name: &str, pattern: &str, share: &str) -> String {
 }
 
 fn with_topics(topics: impl IntoIterator<Item = TopicConfig>) -> Config {
-    Config {
-        topics: topics.into_iter().collect(),
-        ..Config::default()
-    }
+    Config { topics: topics.into_iter().collect(), ..Config::default() }
 }
 
 #[test]
@@ -84,9 +81,7 @@ fn every_key_is_read() {
             write_deadline: Duration::from_millis(250),
             shutdown_deadline: Duration::from_secs(1),
         },
-        unreserved: Unreserved {
-            when_slow: WhenSlow::Disconnect,
-        },
+        unreserved: Unreserved { when_slow: WhenSlow::Disconnect },
         topics: vec![
             TopicConfig::new("orders", ["orders.>", "refunds.*"], 20.0),
             TopicConfig {
@@ -108,11 +103,7 @@ fn wrong_keys_and_types_are_told_what_is_expected() {
     assert_rejected("\nprot = 1", 2, "`prot`, expected one of `host`, `port`");
     assert_rejected("[limits]\nmem = 1", 2, "`mem`, expected one of `memory`");
     assert_rejected(&(topic("a", "a", "1") + "rate = 5"), 5, "`rate`");
-    assert_rejected(
-        "\n[[topic]]\nname = 'a'\nshare = 1",
-        2,
-        "missing field `subjects`",
-    );
+    assert_rejected("\n[[topic]]\nname = 'a'\nshare = 1", 2, "missing field `subjects`");
     assert_rejected("[topic]\nname = 'a'", 1, "two pairs of brackets");
     assert_rejected("[[topic]]\nsubjects = 'a'", 2, "a list of patterns");
     assert_rejected(&topic("a", "a", "'20%'"), 4, "plain number");
@@ -123,10 +114,7 @@ fn wrong_keys_and_types_are_told_what_is_expected() {
 
 #[test]
 fn host_port_and_workers_are_checked() {
-    assert_eq!(
-        Config::from_toml("host = 'localhost'"),
-        Ok(Config::default())
-    );
+    assert_eq!(Config::from_toml("host = 'localhost'"), Ok(Config::default()));
     assert_rejected("host = '0.0.0.0'", 1, "loopback");
     assert_rejected("host = 'example.com'", 1, "an IP address");
     assert_rejected("port = 65536", 1, "up to 65535");
@@ -137,20 +125,14 @@ fn host_port_and_workers_are_checked() {
 #[test]
 fn limits_are_in_range_and_agree() {
     for (setting, words) in [
-        (
-            "memory = '15MiB'",
-            "memory is 15MiB; it must be from 16MiB to 64TiB",
-        ),
+        ("memory = '15MiB'", "memory is 15MiB; it must be from 16MiB to 64TiB"),
         ("memory = '99999999EiB'", "from 16MiB"),
         ("memory = 'lots'", "such as \"64MiB\""),
         ("memory = -1", "found -1"),
         ("max_payload = 0", "from 1B to 64MiB"),
         ("max_payload = 67108865", "is 67108865B"),
         ("max_control_line = 0", "from 64B"),
-        (
-            "max_pending = '512KiB'",
-            "max_payload of 1MiB it must be at least 1MiB",
-        ),
+        ("max_pending = '512KiB'", "max_payload of 1MiB it must be at least 1MiB"),
         ("memory = '16MiB'\nmax_payload = '5MiB'", "at least 20MiB"),
         ("max_connections = 0", "from 1 to"),
         ("max_subscriptions = 0", "from 1 to"),
@@ -170,11 +152,7 @@ fn names_are_present_and_distinct() {
     assert_rejected(&topic(" ", "a", "1"), 2, "is empty");
     assert_rejected(&topic("a\nb", "a", "1"), 2, "control character");
     assert_rejected(&topic("unreserved", "a", "1"), 2, "choose another");
-    assert_rejected(
-        &(topic("a", "a", "1") + &topic("a", "b", "1")),
-        6,
-        "already used on line 2",
-    );
+    assert_rejected(&(topic("a", "a", "1") + &topic("a", "b", "1")), 6, "already used on line 2");
 }
 
 #[test]
@@ -205,11 +183,7 @@ fn a_bad_pattern_is_found_on_its_own_line() {
     assert_rejected(&topic("a", "a..b", "1"), 3, "empty token");
     assert_rejected(&topic("a", "a, b", "1"), 3, "white space");
     assert_rejected(&topic("a", &["a"; 65].join("."), "1"), 3, "at most 64");
-    assert_rejected(
-        "topic = [{ name = 'a', share = 1, subjects = [] }]",
-        1,
-        "at least one",
-    );
+    assert_rejected("topic = [{ name = 'a', share = 1, subjects = [] }]", 1, "at least one");
 }
 
 #[test]
@@ -217,11 +191,7 @@ fn an_ambiguous_overlap_names_both_topics_and_lines() {
     let text = topic("orders", "orders.*", "1") + &topic("europe", "*.eu", "1");
     let words = r#"topic "europe": "*.eu" overlaps "orders.*" of topic "orders" on line 3"#;
     assert_rejected(&text, 7, words);
-    assert_rejected(
-        &(topic("a", "x", "1") + &topic("b", "x", "1")),
-        7,
-        "overlaps",
-    );
+    assert_rejected(&(topic("a", "x", "1") + &topic("b", "x", "1")), 7, "overlaps");
 }
 
 #[test]
@@ -233,9 +203,7 @@ fn a_topic_may_overlap_itself_without_hiding_another() {
     let error = with_topics([own, other]).validate().unwrap_err();
     assert_eq!(error.line(), None);
     assert!(
-        error
-            .to_string()
-            .starts_with(r#"topic "other": "c.*" overlaps "*.x" of topic "own";"#)
+        error.to_string().starts_with(r#"topic "other": "c.*" overlaps "*.x" of topic "own";"#)
     );
 }
 
@@ -243,11 +211,7 @@ fn a_topic_may_overlap_itself_without_hiding_another() {
 fn the_number_of_topics_is_limited() {
     let topics = |count| {
         with_topics((0..count).map(|i| {
-            TopicConfig::new(
-                format!("t{i}"),
-                [format!("t{i}.*.in"), format!("*.t{i}.out")],
-                0.001,
-            )
+            TopicConfig::new(format!("t{i}"), [format!("t{i}.*.in"), format!("*.t{i}.out")], 0.001)
         }))
     };
     topics(65_000).validate().unwrap();

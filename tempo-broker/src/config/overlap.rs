@@ -29,10 +29,7 @@ pub(super) fn find_ambiguity(topics: &[TopicConfig]) -> Option<(PatternId, Patte
     for (topic, config) in topics.iter().enumerate() {
         for (index, text) in config.subjects.iter().enumerate() {
             let (id, text) = (PatternId { topic, index }, text.as_bytes());
-            groups
-                .entry(Shape::of(text))
-                .or_default()
-                .push(Pattern { id, text });
+            groups.entry(Shape::of(text)).or_default().push(Pattern { id, text });
         }
     }
     groups.iter().find_map(|(a, left)| {
@@ -86,19 +83,11 @@ struct Shape {
 
 impl Shape {
     fn of(pattern: &[u8]) -> Self {
-        let mut shape = Self {
-            literals: 0,
-            shortest: 0,
-            longest: 0,
-        };
+        let mut shape = Self { literals: 0, shortest: 0, longest: 0 };
         for (position, token) in tokens(pattern).enumerate() {
             shape.literals |= u64::from(!is_wildcard(token)) << position;
             shape.shortest = position + 1;
-            shape.longest = if token == ANY_TAIL {
-                usize::MAX
-            } else {
-                position + 1
-            };
+            shape.longest = if token == ANY_TAIL { usize::MAX } else { position + 1 };
         }
         shape
     }

@@ -92,9 +92,7 @@ impl Rules<'_> {
             ("max_control_line", limits.max_control_line, CONTROL_LINE),
             ("max_pending", limits.max_pending, PENDING),
         ] {
-            self.limit(key, ByteSize(bytes as u64), allowed, |size| {
-                exact_size(size.as_u64())
-            })?;
+            self.limit(key, ByteSize(bytes as u64), allowed, |size| exact_size(size.as_u64()))?;
         }
         for (key, wait) in [
             ("ping_interval", limits.ping_interval),
@@ -106,12 +104,7 @@ impl Rules<'_> {
         if let Some(most) = limits.max_subscriptions {
             self.limit("max_subscriptions", most, SUBSCRIPTIONS, |n| n)?;
         }
-        self.limit(
-            "max_connections",
-            limits.max_connections,
-            CONNECTIONS,
-            |n| n,
-        )?;
+        self.limit("max_connections", limits.max_connections, CONNECTIONS, |n| n)?;
         self.limit("ping_max", limits.ping_max, PINGS, |n| n)
     }
 
@@ -179,10 +172,8 @@ impl Rules<'_> {
             } else {
                 continue;
             };
-            return self.reject(
-                Place::Topic(index, "name"),
-                format!("the topic name {name:?} {flaw}"),
-            );
+            return self
+                .reject(Place::Topic(index, "name"), format!("the topic name {name:?} {flaw}"));
         }
         Ok(())
     }
@@ -274,8 +265,5 @@ fn exact_size(bytes: u64) -> String {
     [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")]
         .into_iter()
         .find(|&(shift, _)| bytes != 0 && bytes.trailing_zeros() >= shift)
-        .map_or_else(
-            || format!("{bytes}B"),
-            |(shift, unit)| format!("{}{unit}", bytes >> shift),
-        )
+        .map_or_else(|| format!("{bytes}B"), |(shift, unit)| format!("{}{unit}", bytes >> shift))
 }

@@ -30,27 +30,21 @@ pub fn parse_port(number: i64) -> Option<u16> {
 }
 
 pub(super) fn host<'de, D: Deserializer<'de>>(input: D) -> Result<IpAddr, D::Error> {
-    scalar(input, r#"an IP address or "localhost""#, |value| {
-        parse_host(value.as_str()?)
-    })
+    scalar(input, r#"an IP address or "localhost""#, |value| parse_host(value.as_str()?))
 }
 
 pub(super) fn port<'de, D: Deserializer<'de>>(input: D) -> Result<u16, D::Error> {
-    scalar(
-        input,
-        "a port up to 65535, or -1 for any free one",
-        |value| parse_port(value.as_integer()?),
-    )
+    scalar(input, "a port up to 65535, or -1 for any free one", |value| {
+        parse_port(value.as_integer()?)
+    })
 }
 
 pub(super) fn workers<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<NonZeroUsize>, D::Error> {
-    scalar(
-        input,
-        "1 or more workers (leave the key out for one per core)",
-        |value| NonZeroUsize::new(integer(value)?).map(Some),
-    )
+    scalar(input, "1 or more workers (leave the key out for one per core)", |value| {
+        NonZeroUsize::new(integer(value)?).map(Some)
+    })
 }
 
 pub(super) fn count<'de, D: Deserializer<'de>, T: TryFrom<i64>>(input: D) -> Result<T, D::Error> {
@@ -64,61 +58,43 @@ pub(super) fn optional_count<'de, D: Deserializer<'de>>(
 }
 
 pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    scalar(
-        input,
-        r#"a size such as "64MiB", or a whole number of bytes"#,
-        |value| match value {
-            Value::String(text) => text.parse::<ByteSize>().ok()?.as_u64().try_into().ok(),
-            _ => integer(value),
-        },
-    )
+    scalar(input, r#"a size such as "64MiB", or a whole number of bytes"#, |value| match value {
+        Value::String(text) => text.parse::<ByteSize>().ok()?.as_u64().try_into().ok(),
+        _ => integer(value),
+    })
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    scalar(
-        input,
-        r#"a duration such as "500ms", "10s" or "2m""#,
-        |value| humantime::parse_duration(value.as_str()?).ok(),
-    )
+    scalar(input, r#"a duration such as "500ms", "10s" or "2m""#, |value| {
+        humantime::parse_duration(value.as_str()?).ok()
+    })
 }
 
 pub(super) fn share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
-    scalar(
-        input,
-        "a percentage as a plain number, such as 20 or 0.5",
-        |value| match *value {
-            Value::Integer(percent) => Some(percent as f64),
-            _ => value.as_float(),
-        },
-    )
+    scalar(input, "a percentage as a plain number, such as 20 or 0.5", |value| match *value {
+        Value::Integer(percent) => Some(percent as f64),
+        _ => value.as_float(),
+    })
 }
 
 pub(super) fn when_slow<'de, D: Deserializer<'de>>(input: D) -> Result<WhenSlow, D::Error> {
-    scalar(
-        input,
-        r#""auto", "wait", "disconnect" or "drop-oldest""#,
-        |value| match value.as_str()? {
+    scalar(input, r#""auto", "wait", "disconnect" or "drop-oldest""#, |value| {
+        match value.as_str()? {
             "auto" => Some(WhenSlow::Auto),
             "wait" => Some(WhenSlow::Wait),
             "disconnect" => Some(WhenSlow::Disconnect),
             "drop-oldest" => Some(WhenSlow::DropOldest),
             _ => None,
-        },
-    )
+        }
+    })
 }
 
 pub(super) fn topics<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<TopicConfig>, D::Error> {
-    input.deserialize_seq(List(
-        "[[topic]] tables, with two pairs of brackets",
-        PhantomData,
-    ))
+    input.deserialize_seq(List("[[topic]] tables, with two pairs of brackets", PhantomData))
 }
 
 pub(super) fn patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    input.deserialize_seq(List(
-        r#"a list of patterns such as ["orders.>"]"#,
-        PhantomData,
-    ))
+    input.deserialize_seq(List(r#"a list of patterns such as ["orders.>"]"#, PhantomData))
 }
 
 fn integer<T: TryFrom<i64>>(value: &Value) -> Option<T> {

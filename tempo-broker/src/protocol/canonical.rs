@@ -27,13 +27,7 @@ pub(super) fn publish<'a>(input: &'a [u8], limits: &FrameLimits) -> Option<Publi
         && size <= limits.max_payload
         && header_len.unwrap_or(0) <= size
         && body.ends_with(CRLF);
-    valid.then_some(Publish {
-        line,
-        subject,
-        reply,
-        header_len,
-        body,
-    })
+    valid.then_some(Publish { line, subject, reply, header_len, body })
 }
 
 /// The header size and total size that end a control line, and what follows the line.

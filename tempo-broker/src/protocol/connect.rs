@@ -6,16 +6,8 @@ use super::parser::json_object;
 use super::violation::Violation;
 
 /// Fields that change nothing here, but whose type nats-server checks all the same.
-const UNUSED_TEXT_FIELDS: [&str; 8] = [
-    "lang",
-    "version",
-    "user",
-    "pass",
-    "auth_token",
-    "nkey",
-    "sig",
-    "jwt",
-];
+const UNUSED_TEXT_FIELDS: [&str; 8] =
+    ["lang", "version", "user", "pass", "auth_token", "nkey", "sig", "jwt"];
 
 /// How a client wants to be treated. The default holds until its first `CONNECT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,11 +58,7 @@ impl Connect {
     pub fn parse(json: &[u8], current: Options) -> Result<Self, Violation> {
         let fields = Fields(json_object(json).ok_or(Violation::MalformedConnect)?);
         let flag = |field| fields.get(field, Value::as_bool);
-        let text = |field| {
-            Ok(fields
-                .get(field, Value::as_str)?
-                .filter(|text| !text.is_empty()))
-        };
+        let text = |field| Ok(fields.get(field, Value::as_str)?.filter(|text| !text.is_empty()));
 
         let mut options = Options {
             verbose: flag("verbose")?.unwrap_or(current.verbose),
@@ -143,38 +131,15 @@ mod tests {
             no_responders: true,
             protocol: 1,
         };
-        assert_eq!(
-            connect,
-            Ok(Connect {
-                options,
-                name: Some("billing".into())
-            })
-        );
+        assert_eq!(connect, Ok(Connect { options, name: Some("billing".into()) }));
     }
 
     #[test]
     fn absent_null_and_unknown_fields_change_nothing() {
-        let current = Options {
-            verbose: false,
-            headers: true,
-            protocol: 1,
-            ..Options::default()
-        };
-        for json in [
-            "{}",
-            "null",
-            r#"{"verbose":null,"name":""}"#,
-            r#"{"new":[1,{}]} "#,
-        ] {
+        let current = Options { verbose: false, headers: true, protocol: 1, ..Options::default() };
+        for json in ["{}", "null", r#"{"verbose":null,"name":""}"#, r#"{"new":[1,{}]} "#] {
             let connect = Connect::parse(json.as_bytes(), current);
-            assert_eq!(
-                connect,
-                Ok(Connect {
-                    options: current,
-                    name: None
-                }),
-                "{json}"
-            );
+            assert_eq!(connect, Ok(Connect { options: current, name: None }), "{json}");
         }
     }
 
@@ -196,18 +161,9 @@ mod tests {
             (r#"{"verbose":1}"#, mistyped("verbose")),
             (r#"{"protocol":1.0}"#, mistyped("protocol")),
             (r#"{"lang":7,"protocol":2}"#, mistyped("lang")),
-            (
-                r#"{"account":"a","protocol":2}"#,
-                Violation::AccountRequested,
-            ),
-            (
-                r#"{"protocol":-1,"no_responders":true}"#,
-                Violation::UnknownProtocolVersion(-1),
-            ),
-            (
-                r#"{"no_responders":true}"#,
-                Violation::NoRespondersWithoutHeaders,
-            ),
+            (r#"{"account":"a","protocol":2}"#, Violation::AccountRequested),
+            (r#"{"protocol":-1,"no_responders":true}"#, Violation::UnknownProtocolVersion(-1)),
+            (r#"{"no_responders":true}"#, Violation::NoRespondersWithoutHeaders),
         ] {
             assert_eq!(first(json), Err(violation), "{json}");
         }

@@ -77,9 +77,6 @@ pub struct Publish<'a> {
 impl<'a> From<Publish<'a>> for Parsed<'a> {
     #[inline]
     fn from(publish: Publish<'a>) -> Self {
-        Self::Frame {
-            len: publish.line.len() + publish.body.len(),
-            op: Op::Publish(publish),
-        }
+        Self::Frame { len: publish.line.len() + publish.body.len(), op: Op::Publish(publish) }
     }
 }

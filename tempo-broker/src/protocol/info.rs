@@ -19,14 +19,9 @@ impl Info {
     /// Describes a broker that listens on `local`, under a new random identity.
     pub fn new(local: SocketAddr, max_payload: usize) -> Self {
         // Shaped like nats-server's: an N and 55 more capitals.
-        let server_id = std::iter::once('N')
-            .chain((0..55).map(|_| fastrand::uppercase()))
-            .collect();
-        Self {
-            server_id,
-            local,
-            max_payload,
-        }
+        let server_id =
+            std::iter::once('N').chain((0..55).map(|_| fastrand::uppercase())).collect();
+        Self { server_id, local, max_payload }
     }
 
     /// The whole line for one client.

@@ -60,9 +60,9 @@ pub(super) fn any_frame<'a>(
         Verb::Ping => Op::Ping,
         Verb::Pong => Op::Pong,
         Verb::Connect => Op::Connect(line.arguments),
-        Verb::Info => json_object(line.arguments)
-            .map(|_| Op::Ignored)
-            .ok_or(Violation::MalformedInfo)?,
+        Verb::Info => {
+            json_object(line.arguments).map(|_| Op::Ignored).ok_or(Violation::MalformedInfo)?
+        }
         Verb::Ok => Op::Ignored,
         Verb::Err => return Err(Violation::ClientReportedError),
     };
@@ -95,13 +95,10 @@ fn control_line(input: &[u8], limit: usize) -> Result<Option<ControlLine<'_>>, V
 }
 
 fn agrees_so_far(input: &[u8], spelling: &[u8]) -> bool {
-    input
-        .iter()
-        .zip(spelling)
-        .all(|(&byte, &expected)| match expected {
-            b' ' => is_blank(byte),
-            _ => byte.to_ascii_uppercase() == expected,
-        })
+    input.iter().zip(spelling).all(|(&byte, &expected)| match expected {
+        b' ' => is_blank(byte),
+        _ => byte.to_ascii_uppercase() == expected,
+    })
 }
 
 /// The message that `line` announces and that `rest` begins with.
@@ -136,16 +133,7 @@ fn announcement<'a>(line: &ControlLine<'a>) -> Option<(Publish<'a>, usize)> {
         _ => None,
     };
     let reply = at_most_one(fields)?;
-    Some((
-        Publish {
-            line: line.whole,
-            subject,
-            reply,
-            header_len,
-            body: &[],
-        },
-        size,
-    ))
+    Some((Publish { line: line.whole, subject, reply, header_len, body: &[] }, size))
 }
 
 fn subscribe(arguments: &[u8]) -> Option<Op<'_>> {
@@ -153,11 +141,7 @@ fn subscribe(arguments: &[u8]) -> Option<Op<'_>> {
     let subject = fields.next()?;
     let sid = fields.next_back()?;
     let queue = at_most_one(fields)?;
-    Some(Op::Subscribe {
-        subject,
-        queue,
-        sid,
-    })
+    Some(Op::Subscribe { subject, queue, sid })
 }
 
 fn unsubscribe(arguments: &[u8]) -> Option<Op<'_>> {
@@ -165,26 +149,19 @@ fn unsubscribe(arguments: &[u8]) -> Option<Op<'_>> {
     let sid = fields.next()?;
     // An unreadable maximum is no error to nats-server: like zero, it means "now".
     let max = at_most_one(fields)?.and_then(number).filter(|&max| max > 0);
-    Some(Op::Unsubscribe {
-        sid,
-        max: max.map(|max| max as u64),
-    })
+    Some(Op::Unsubscribe { sid, max: max.map(|max| max as u64) })
 }
 
 /// The members of a JSON object. Like Go's decoder, this forgives bad UTF-8 and takes `null` for `{}`.
 pub(super) fn json_object(json: &[u8]) -> Option<Map<String, Value>> {
-    serde_json::from_str(&String::from_utf8_lossy(json))
-        .map(Option::unwrap_or_default)
-        .ok()
+    serde_json::from_str(&String::from_utf8_lossy(json)).map(Option::unwrap_or_default).ok()
 }
 
 fn fields(
     arguments: &[u8],
     separates: impl Fn(u8) -> bool,
 ) -> impl DoubleEndedIterator<Item = &[u8]> {
-    arguments
-        .split(move |&byte| separates(byte))
-        .filter(|field| !field.is_empty())
+    arguments.split(move |&byte| separates(byte)).filter(|field| !field.is_empty())
 }
 
 /// The optional field that is left, or `None` if there are too many.
@@ -195,11 +172,7 @@ fn at_most_one<T>(mut fields: impl Iterator<Item = T>) -> Option<Option<T>> {
 
 fn number(field: &[u8]) -> Option<usize> {
     let valid = field.len() <= MAX_DIGITS && field.iter().all(u8::is_ascii_digit);
-    valid.then(|| {
-        field
-            .iter()
-            .fold(0, |value, digit| value * 10 + usize::from(digit - b'0'))
-    })
+    valid.then(|| field.iter().fold(0, |value, digit| value * 10 + usize::from(digit - b'0')))
 }
 
 fn is_blank(byte: u8) -> bool {

@@ -2,10 +2,7 @@
 
 use super::*;
 
-const LIMITS: FrameLimits = FrameLimits {
-    max_payload: 20,
-    max_control_line: 40,
-};
+const LIMITS: FrameLimits = FrameLimits { max_payload: 20, max_control_line: 40 };
 
 /// Enough further input for the shortcut's eight-byte loads.
 const NEXT_FRAMES: &str = "PING\r\nPING\r\n";
@@ -16,9 +13,7 @@ fn accepts(frame: &str, op: Op) {
     let (len, line_len) = (frame.len(), frame.find('\n').unwrap() + 1);
     for cut in 0..=input.len() {
         let expected = if cut < len {
-            Parsed::Incomplete {
-                frame_len: (cut >= line_len).then_some(len),
-            }
+            Parsed::Incomplete { frame_len: (cut >= line_len).then_some(len) }
         } else {
             Parsed::Frame { op, len }
         };
@@ -65,28 +60,10 @@ fn refuses(proof: &str, violation: Violation) {
 #[test]
 fn canonical_publishes() {
     publishes("PUB a 0\r\n", "\r\n", "a", None, None);
-    publishes(
-        "PUB orders.eu.created 5\r\n",
-        "he\r\no\r\n",
-        "orders.eu.created",
-        None,
-        None,
-    );
-    publishes(
-        "PUB é _INBOX.1 2\r\n",
-        "hi\r\n",
-        "é",
-        Some("_INBOX.1"),
-        None,
-    );
+    publishes("PUB orders.eu.created 5\r\n", "he\r\no\r\n", "orders.eu.created", None, None);
+    publishes("PUB é _INBOX.1 2\r\n", "hi\r\n", "é", Some("_INBOX.1"), None);
     publishes("PUB 1 2 3\r\n", "abc\r\n", "1", Some("2"), None);
-    publishes(
-        "HPUB a 12 14\r\n",
-        "NATS/1.0\r\n\r\nhi\r\n",
-        "a",
-        None,
-        Some(12),
-    );
+    publishes("HPUB a 12 14\r\n", "NATS/1.0\r\n\r\nhi\r\n", "a", None, Some(12));
     publishes("HPUB a 1 0 2\r\n", "hi\r\n", "a", Some("1"), Some(0));
 }
 
@@ -100,11 +77,7 @@ fn unusual_publishes() {
 
 #[test]
 fn subscriptions() {
-    let subscribe = |queue| Op::Subscribe {
-        subject: b"a.*",
-        queue,
-        sid: b"x",
-    };
+    let subscribe = |queue| Op::Subscribe { subject: b"a.*", queue, sid: b"x" };
     accepts("SUB a.* x\r\n", subscribe(None));
     accepts("sub\ta.*  q x \r\r\n", subscribe(Some(b"q")));
 
@@ -129,25 +102,15 @@ fn other_verbs() {
 
 #[test]
 fn garbage_is_refused_at_its_first_wrong_byte() {
-    for garbage in [
-        "G", " ", "\r", "\n", "\0", "M", "PX", "PUBL", "PUB\r", "SUB\n", "HE", "-ERR\r",
-    ] {
+    for garbage in ["G", " ", "\r", "\n", "\0", "M", "PX", "PUBL", "PUB\r", "SUB\n", "HE", "-ERR\r"]
+    {
         refuses(garbage, Violation::UnknownOperation);
     }
 }
 
 #[test]
 fn malformed_lines_are_refused_at_their_end() {
-    for arguments in [
-        "",
-        "a",
-        "a b",
-        "a -1",
-        "a +1",
-        "a 1x",
-        "a b c 1",
-        "a 0000000001",
-    ] {
+    for arguments in ["", "a", "a b", "a -1", "a +1", "a 1x", "a b c 1", "a 0000000001"] {
         refuses(&format!("PUB {arguments}\r\n"), Violation::MalformedPub);
     }
     for arguments in ["a 1", "a b 1", "a 3 2", "a 999 99", "a b c 1 2"] {
@@ -164,10 +127,7 @@ fn malformed_lines_are_refused_at_their_end() {
 #[test]
 fn a_payload_ends_in_crlf() {
     for body in ["hi!", "hi\n", "hi\r\r", "h\r\n"] {
-        refuses(
-            &format!("PUB a 2\r\n{body}"),
-            Violation::UnterminatedPayload { size: 2 },
-        );
+        refuses(&format!("PUB a 2\r\n{body}"), Violation::UnterminatedPayload { size: 2 });
     }
 }
 
@@ -175,22 +135,10 @@ fn a_payload_ends_in_crlf() {
 fn limits_are_exact() {
     let body = format!("{}\r\n", "x".repeat(20));
     publishes("PUB a 20\r\n", &body, "a", None, None);
-    refuses(
-        "PUB a 21\r\n",
-        Violation::PayloadTooLarge {
-            size: 21,
-            limit: 20,
-        },
-    );
+    refuses("PUB a 21\r\n", Violation::PayloadTooLarge { size: 21, limit: 20 });
 
     let subject = "s".repeat(38);
-    publishes(
-        &format!("PUB   {subject} 0\r\n"),
-        "\r\n",
-        &subject,
-        None,
-        None,
-    );
+    publishes(&format!("PUB   {subject} 0\r\n"), "\r\n", &subject, None, None);
     let too_long = Violation::ControlLineTooLong { limit: 40 };
     refuses(&format!("PUB {subject}s 0"), too_long);
     for (verb, filler) in [("CONNECT ", "{"), ("PING", "x"), ("SUB ", " ")] {
@@ -201,10 +149,7 @@ fn limits_are_exact() {
 #[test]
 fn the_shortcut_takes_canonical_publishes_and_agrees_with_the_grammar() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let limits = FrameLimits {
-        max_payload: 200_000,
-        max_control_line: 100,
-    };
+    let limits = FrameLimits { max_payload: 200_000, max_control_line: 100 };
     for _ in 0..20_000 {
         let size = rng.usize(..200_000) >> rng.u32(..18);
         let subject: String = (0..rng.usize(1..30)).map(|_| rng.alphanumeric()).collect();
@@ -213,9 +158,7 @@ fn the_shortcut_takes_canonical_publishes_and_agrees_with_the_grammar() {
             true => format!("PUB {subject}{reply} {size}\r\n"),
             false => format!("HPUB {subject}{reply} {} {size}\r\n", rng.usize(..=size)),
         };
-        let mut input = [&line, &"x".repeat(size), "\r\n", NEXT_FRAMES]
-            .concat()
-            .into_bytes();
+        let mut input = [&line, &"x".repeat(size), "\r\n", NEXT_FRAMES].concat().into_bytes();
         let shortcut = canonical::publish(&input, &limits).expect(&line);
         assert_eq!(parser::any_frame(&input, &limits), Ok(shortcut.into()));
 
