@@ -1,0 +1,40 @@
+//! Runs real brokers as child processes for the integration tests.
+//!
+//! ```ignore
+//! let mut server = Server::tempo().config("[limits]\nmax_payload = 64").args(["--workers", "1"]).start();
+//! let client = async_nats::connect(server.url()).await?;
+//! server.signal(Signal::TERM);
+//! assert!(server.wait().success());
+//! ```
+
+// Each test program compiles its own copy of this module and uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod process;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use process::Process;
+pub use rustix::process::Signal;
+pub use server::{Launch, Server};
+
+/// How long to wait for something that should happen at once, allowing for a loaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The `tempo` command under test.
+pub const TEMPO: &str = env!("CARGO_BIN_EXE_tempo");
+
+/// The path of something that `scripts/fetch-tools` puts in `target/tools/`.
+pub fn tool(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("target/tools")
+        .join(name);
+    assert!(
+        path.exists(),
+        "{} is missing; run scripts/test",
+        path.display()
+    );
+    path
+}
