@@ -74,11 +74,21 @@ impl<T: Accounted> CreditQueue<T> {
         self.now.fetch_add(FULL as u64, Relaxed);
     }
 
+    /// Gives everybody the least credit that changes a rank.
+    pub(crate) fn restore_one_level(&self) {
+        self.now.fetch_add(self.level_width as u64, Relaxed);
+    }
+
+    /// Whether `account` has so much credit left that nobody can rank ahead of it.
+    pub(crate) fn ranks_best(&self, account: &Account) -> bool {
+        self.rank(account, self.now.load(Relaxed)) == self.best_rank()
+    }
+
     pub(crate) fn put(&self, owner: T) {
         // If this thread stalls here while the ring turns half way, the owner lands among the
         // debtors and waits up to half a turn more. That is rare, and no worse than the stall.
         let now = self.now.load(Relaxed);
-        let rank = self.rank(&owner, now).min(self.horizon());
+        let rank = self.rank(owner.account(), now).min(self.horizon());
         self.calendar.put(self.level(now, rank), owner);
     }
 
@@ -90,7 +100,7 @@ impl<T: Accounted> CreditQueue<T> {
             let first = self.level(now, oldest);
             let (level, owner) = self.calendar.get_from(first)?;
             let filed = oldest + ((level as i64 - first as i64) & (self.levels - 1));
-            let due = self.rank(&owner, now);
+            let due = self.rank(owner.account(), now);
 
             let shortfall = filed.min(due) * self.level_width;
             if shortfall > 0 {
@@ -119,9 +129,9 @@ impl<T: Accounted> CreditQueue<T> {
         self.now.load(Relaxed).wrapping_sub(FULL as u64)
     }
 
-    /// The owner's distance from `now` in levels: negative with credit, positive in debt.
-    fn rank(&self, owner: &T, now: u64) -> i64 {
-        let debt = debt(owner.account().0.load(Relaxed), now);
+    /// An account's distance from `now` in levels: negative with credit, positive in debt.
+    fn rank(&self, account: &Account, now: u64) -> i64 {
+        let debt = debt(account.0.load(Relaxed), now);
         (debt >> self.level_width.ilog2()).max(self.best_rank())
     }
 
@@ -147,4 +157,54 @@ impl<T: Accounted> CreditQueue<T> {
 fn debt(spent: u64, now: u64) -> i64 {
     let debt = spent.wrapping_sub(now) as i64;
     if (-FULL..=MAX_DEBT).contains(&debt) { debt } else { -FULL }
+}
+
+#[cfg(all(test, not(crossbeam_loom)))]
+mod tests {
+    use super::*;
+
+    struct Owner {
+        name: usize,
+        account: Account,
+    }
+
+    impl Accounted for Owner {
+        fn account(&self) -> &Account {
+            &self.account
+        }
+    }
+
+    fn queue_at(now: u64) -> CreditQueue<Owner> {
+        CreditQueue { now: AtomicU64::new(now), ..CreditQueue::new(64, 8) }
+    }
+
+    /// Who is served, of three that always have work. The last one's debt passes the horizon.
+    fn order_of_service(queue: &CreditQueue<Owner>) -> Vec<usize> {
+        (0..3).for_each(|name| queue.put(Owner { name, account: queue.open_account() }));
+        let serve = |_| {
+            let owner = queue.get().unwrap();
+            let name = owner.name;
+            queue.charge(&owner.account, 100, [700.0, 290.0, 10.0][name]);
+            queue.put(owner);
+            name
+        };
+        (0..5_000).map(serve).collect()
+    }
+
+    #[test]
+    fn the_clock_wraps_without_changing_the_order() {
+        let expected = order_of_service(&queue_at(0));
+        for boundary in [0, 1 << 63] {
+            let queue = queue_at(u64::wrapping_sub(boundary, 100 * FULL as u64));
+            assert_eq!(order_of_service(&queue), expected);
+            assert!(queue.now.load(Relaxed).wrapping_sub(boundary) as i64 > 0);
+        }
+    }
+
+    #[test]
+    fn an_owner_that_slept_through_most_of_a_wrap_has_its_full_credit() {
+        for slept in [1 << 62, 1 << 63, 3 << 62, u64::MAX - 2 * MAX_DEBT as u64] {
+            assert_eq!(debt(0, slept), -FULL);
+        }
+    }
 }

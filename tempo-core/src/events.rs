@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::sync::thread;
 use crate::time::{self, Nanos};
 use crate::{Flow, Next, Scheduler, Task, Topic};
 
@@ -33,7 +34,10 @@ pub enum SendError<E> {
 impl<E> Sender<E> {
     /// Queues `event`, without blocking.
     pub fn send(&self, event: E) -> Result<(), SendError<E>> {
-        if self.topic.is_removed() || self.scheduler.is_stopped() {
+        // Workers outstay every send under way. Even a finished send may depend on one that is
+        // not, which has claimed the task or the topic and has yet to queue it.
+        let pass = self.scheduler.0.gate.enter();
+        if pass.is_none() || self.topic.is_removed() {
             return Err(SendError::Closed(event));
         }
         self.flow.push(event, 1).map_err(SendError::Full)?;
@@ -51,18 +55,21 @@ impl<E> Scheduler<Events<E>> {
     }
 
     /// Makes this thread a worker that passes events to `handle`. After [`stop`](Self::stop), the
-    /// workers handle every event whose `send` had returned by then, and this returns.
+    /// workers handle every event that was accepted, and this returns.
     pub fn work(&self, mut handle: impl FnMut(E)) {
         let worker = self.worker();
         loop {
-            // Read first: events sent before the stop are then visible to `next_turn`.
-            let stopped = self.is_stopped();
+            // Read first: every event accepted is then visible to `next_turn`.
+            let all_sent = self.0.gate.is_deserted();
             let began = time::now();
             let Some(mut turn) = worker.next_turn(began) else {
-                if stopped {
+                if all_sent {
                     return;
+                } else if self.is_stopped() {
+                    thread::yield_now();
+                } else {
+                    worker.park();
                 }
-                worker.park();
                 continue;
             };
             let mut now = began;

@@ -28,6 +28,7 @@ mod credit;
 mod events;
 mod fifo;
 mod flow;
+mod gate;
 mod meter;
 mod quantized;
 pub mod rcu;

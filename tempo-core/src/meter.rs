@@ -1,17 +1,16 @@
 //! What a topic has used and how long it has waited, in real time.
 //!
-//! The figures guard no memory and steer no credit, so they use plain relaxed atomics, even under
+//! The figures guard no memory and steer no credit, so they use the real atomics, even under
 //! loom. Workers that race may misplace a moment by one turn.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use crate::time::Nanos;
 
 /// The verdicts look back over this many periods, so that one burst does not flip them. A guess.
 const WINDOW_PERIODS: u64 = 25;
-const NEVER: Nanos = Nanos::MAX;
 
 /// A topic's figures since it was added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,10 +36,11 @@ pub(crate) struct Meter {
     turns: AtomicU64,
     time_waited: AtomicU64,
     longest_wait: AtomicU64,
-    /// When the share alone will have paid for the time used, counting from one window before
-    /// the clock began: a token bucket in one number.
+    /// When the share alone will have paid for the time used: a token bucket in one number.
     paid_off_at: AtomicU64,
-    /// Since when it has had work without a break, or `NEVER`.
+    /// Tasks that are waiting for a turn or having one.
+    busy_tasks: AtomicU64,
+    /// When `busy_tasks` last rose from zero.
     busy_since: AtomicU64,
     unstable_until: AtomicU64,
 }
@@ -54,15 +54,18 @@ impl Meter {
             time_waited: AtomicU64::new(0),
             longest_wait: AtomicU64::new(0),
             paid_off_at: AtomicU64::new(0),
-            busy_since: AtomicU64::new(NEVER),
+            busy_tasks: AtomicU64::new(0),
+            busy_since: AtomicU64::new(0),
             unstable_until: AtomicU64::new(0),
         }
     }
 
-    pub(crate) fn work_arrived(&self, now: Nanos) {
-        if self.busy_since.load(Relaxed) == NEVER {
+    pub(crate) fn task_got_work(&self, now: Nanos) {
+        if self.busy_tasks.load(Relaxed) == 0 {
             self.busy_since.store(now, Relaxed);
         }
+        // Counted second, or `busy_for` could take a long rest for a long stretch of work.
+        self.busy_tasks.fetch_add(1, Release);
     }
 
     pub(crate) fn turn_began(&self, waited: Nanos) {
@@ -77,21 +80,24 @@ impl Meter {
     pub(crate) fn charged(&self, cost: Nanos, credit: f64, now: Nanos) {
         self.time_used.fetch_add(cost, Relaxed);
         let time_to_earn = (cost as f64 / credit * self.period as f64) as Nanos;
+        let limit = self.window_after(self.window_after(now));
         let _ = self.paid_off_at.fetch_update(Relaxed, Relaxed, |at| {
-            Some(at.max(now).saturating_add(time_to_earn).min(now + 2 * self.window()))
+            Some(at.max(now).saturating_add(time_to_earn).min(limit))
         });
     }
 
-    pub(crate) fn ran_out_of_work(&self, now: Nanos) {
+    /// Says whether that leaves the whole topic without work.
+    pub(crate) fn task_ran_out_of_work(&self, now: Nanos) -> bool {
         if self.busy_for(now) > self.period {
-            self.unstable_until.store(now + self.window(), Relaxed);
+            self.unstable_until.store(self.window_after(now), Relaxed);
         }
-        self.busy_since.store(NEVER, Relaxed);
+        self.busy_tasks.fetch_sub(1, Relaxed) == 1
     }
 
     /// A topic that gets exactly its share and stays busy needs more, though it has used no more.
     pub(crate) fn is_conforming(&self, now: Nanos) -> bool {
-        self.paid_off_at.load(Relaxed) <= now + self.window() && self.busy_for(now) <= self.window()
+        self.paid_off_at.load(Relaxed) <= self.window_after(now)
+            && self.busy_for(now) <= self.window()
     }
 
     pub(crate) fn usage(&self, now: Nanos) -> Usage {
@@ -107,10 +113,17 @@ impl Meter {
     }
 
     fn busy_for(&self, now: Nanos) -> Nanos {
-        now.saturating_sub(self.busy_since.load(Relaxed))
+        match self.busy_tasks.load(Acquire) {
+            0 => 0,
+            _ => now.saturating_sub(self.busy_since.load(Relaxed)),
+        }
     }
 
     fn window(&self) -> Nanos {
-        self.period * WINDOW_PERIODS
+        self.period.saturating_mul(WINDOW_PERIODS)
+    }
+
+    fn window_after(&self, moment: Nanos) -> Nanos {
+        moment.saturating_add(self.window())
     }
 }

@@ -55,8 +55,9 @@ impl<T> QuantizedQueue<T> {
     }
 
     /// Like [`get`](Self::get), with the levels as a ring that begins at `first`. Moving `first`
-    /// promotes every element at once.
+    /// promotes every element at once. Past the last level, the ring begins at 0.
     pub fn get_from(&self, first: usize) -> Option<(usize, T)> {
+        let first = first.min(self.levels.len());
         let take = |level| Some((level, self.take(level)?));
         self.find_marked(first, self.levels.len(), take)
             .or_else(|| self.find_marked(0, first, take))

@@ -4,12 +4,15 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
+
 use crate::credit::{Accounted, CreditQueue};
+use crate::gate::Gate;
 use crate::share::{Allotted, Share, ShareError};
 use crate::sleepers::Sleepers;
 use crate::sync::Mutex;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicBool, AtomicUsize};
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::time::{Nanos, nanos};
 use crate::topic::{Runnable, Task, Topic};
 use crate::worker::Worker;
@@ -60,7 +63,8 @@ pub(crate) struct Shared<J> {
     pub(crate) topics: CreditQueue<Topic<J>>,
     pub(crate) sleepers: Sleepers,
     allotted: Mutex<Allotted>,
-    stopped: AtomicBool,
+    /// Closed by `stop`. Senders of events pass through it.
+    pub(crate) gate: CachePadded<Gate>,
     workers_made: AtomicUsize,
     period: Nanos,
     /// All the workers' time in one period.
@@ -82,7 +86,7 @@ impl<J> Scheduler<J> {
             topics: CreditQueue::new(LEVELS, LEVELS_PER_CREDIT),
             sleepers: Sleepers::default(),
             allotted: Mutex::default(),
-            stopped: AtomicBool::new(false),
+            gate: CachePadded::default(),
             workers_made: AtomicUsize::new(0),
             period,
             capacity: period as f64 * settings.workers.get() as f64,
@@ -97,7 +101,8 @@ impl<J> Scheduler<J> {
         Ok(Topic::new(share, self.0.topics.open_account(), self.0.period))
     }
 
-    /// Changes the share of one of this scheduler's topics, and forgives its debt.
+    /// Changes the share of one of this scheduler's topics, and forgives its debt. If it is
+    /// waiting, it keeps its place for that one turn.
     pub fn set_share(&self, topic: &Topic<J>, share: Share) -> Result<(), ShareError> {
         let mut allotted = self.0.allotted.lock();
         if topic.is_removed() {
@@ -130,13 +135,13 @@ impl<J> Scheduler<J> {
 
     /// Wakes every worker and lets none sleep again, so that they can notice and leave.
     pub fn stop(&self) {
-        self.0.stopped.store(true, Release);
+        self.0.gate.close();
         self.0.sleepers.wake_all();
     }
 
     /// Whether [`stop`](Self::stop) has been called.
     pub fn is_stopped(&self) -> bool {
-        self.0.stopped.load(Acquire)
+        self.0.gate.is_closed()
     }
 
     /// Like `wake`, but asks for the time only if the task was asleep.
@@ -150,7 +155,7 @@ impl<J> Scheduler<J> {
 
 impl<J> Shared<J> {
     pub(crate) fn enqueue(&self, mut task: Runnable<J>, now: Nanos) {
-        task.runnable_since = now;
+        task.become_runnable(now);
         let topic = task.topic.clone();
         if topic.put(task) {
             self.topics.put(topic);

@@ -1,9 +1,9 @@
 //! The real synchronisation primitives, or loom's when the models are being checked.
 
 #[cfg(crossbeam_loom)]
-pub(crate) use loom::{cell::UnsafeCell, sync::atomic};
+pub(crate) use loom::{cell::UnsafeCell, sync::atomic, thread_local};
 #[cfg(not(crossbeam_loom))]
-pub(crate) use {parking_lot::Mutex, std::sync::atomic};
+pub(crate) use {parking_lot::Mutex, std::sync::atomic, std::thread, std::thread_local};
 
 /// [`std::cell::UnsafeCell`] with loom's interface.
 #[cfg(not(crossbeam_loom))]
@@ -33,5 +33,32 @@ pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 impl<T> Mutex<T> {
     pub(crate) fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
         self.0.lock().expect("a model does not panic under a lock")
+    }
+}
+
+/// Parking for the models. loom's own `unpark` also wakes a thread that is waiting for a mutex.
+#[cfg(crossbeam_loom)]
+pub(crate) mod thread {
+    use std::sync::Arc;
+
+    use loom::sync::Notify;
+    pub(crate) use loom::thread::yield_now;
+
+    loom::thread_local!(static TOKEN: Arc<Notify> = Arc::new(Notify::new()));
+
+    pub(crate) struct Thread(Arc<Notify>);
+
+    impl Thread {
+        pub(crate) fn unpark(&self) {
+            self.0.notify();
+        }
+    }
+
+    pub(crate) fn current() -> Thread {
+        Thread(TOKEN.with(Arc::clone))
+    }
+
+    pub(crate) fn park() {
+        current().0.wait();
     }
 }

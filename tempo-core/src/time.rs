@@ -9,7 +9,8 @@ pub type Nanos = u64;
 /// Reads the real clock, which starts with the first call.
 pub fn now() -> Nanos {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    nanos(START.elapsed())
+    // A model must run the same way every time.
+    if cfg!(crossbeam_loom) { 0 } else { nanos(START.elapsed()) }
 }
 
 /// Converts a duration, up to a century, so that sums of a few cannot overflow.

@@ -1,5 +1,6 @@
 //! Topics, and the tasks that run in them.
 
+use std::mem;
 use std::sync::Arc;
 
 use crate::claim::{Claim, Slot};
@@ -7,7 +8,7 @@ use crate::credit::{Account, Accounted, CreditQueue};
 use crate::meter::{Meter, Usage};
 use crate::share::Share;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
-use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use crate::time::Nanos;
 
 /// The ring that ranks a topic's tasks. It is small because every topic has one, and it can be
@@ -29,6 +30,8 @@ pub(crate) struct TopicState<J> {
     /// Tasks in `tasks`. The topic is in the scheduler's queue, or in the hands of the one worker
     /// that is choosing among them, exactly while this is above zero.
     runnable: AtomicUsize,
+    /// Time given to light tasks since a heavy one last had a turn. Races only misplace a turn.
+    light_streak: AtomicU64,
 }
 
 /// A job that runs in turns, on one worker at a time. Clones are handles to the same task.
@@ -39,6 +42,8 @@ pub(crate) struct TaskState<J> {
     pub(crate) topic: Topic<J>,
     pub(crate) account: Account,
     pub(crate) runnable_since: Nanos,
+    /// Whether its topic's meter counts it as having work.
+    busy: bool,
 }
 
 /// A task on its way through a queue and a turn.
@@ -53,13 +58,14 @@ impl<J> Topic<J> {
             account,
             tasks: CreditQueue::new(TASK_LEVELS, TASK_LEVELS_PER_CREDIT),
             runnable: AtomicUsize::new(0),
+            light_streak: AtomicU64::new(0),
         }))
     }
 
     /// Makes a task of `job`. It has no turn until it is woken.
     pub fn task(&self, job: J) -> Task<J> {
-        let account = self.0.tasks.open_account();
-        Task(Slot::new(TaskState { job, topic: self.clone(), account, runnable_since: 0 }))
+        let (topic, account) = (self.clone(), self.0.tasks.open_account());
+        Task(Slot::new(TaskState { job, topic, account, runnable_since: 0, busy: false }))
     }
 
     /// Its share of the workers' time.
@@ -89,7 +95,6 @@ impl<J> Topic<J> {
 
     /// Queues a task. If this returns true, the caller must queue the topic.
     pub(crate) fn put(&self, task: Runnable<J>) -> bool {
-        self.0.meter.work_arrived(task.runnable_since);
         self.0.tasks.put(task);
         // Counted after the PUT, so that whoever sees the count in `get` finds a task.
         self.0.runnable.fetch_add(1, AcqRel) == 0
@@ -100,6 +105,47 @@ impl<J> Topic<J> {
     pub(crate) fn get(&self) -> (Runnable<J>, bool) {
         let task = self.0.tasks.get().expect("a queued topic has a runnable task");
         (task, self.0.runnable.fetch_sub(1, AcqRel) > 1)
+    }
+
+    /// Takes `cost` from the account of one of its tasks, whose full credit is `credit`.
+    pub(crate) fn charge_task(&self, account: &Account, cost: Nanos, credit: f64) {
+        let TopicState { tasks, runnable, light_streak, .. } = &*self.0;
+        let mut streak = 0;
+        if tasks.ranks_best(account) {
+            streak = light_streak.load(Relaxed).saturating_add(cost);
+        }
+        tasks.charge(account, cost, credit);
+        // Tasks that are new or have just moved here bring credit with them, so a stream of them
+        // would put off the restore that the heavy ones are waiting for, for ever.
+        if streak as f64 > credit * (runnable.load(Relaxed) + 1) as f64 {
+            tasks.restore_one_level();
+            streak = 0;
+        }
+        light_streak.store(streak, Relaxed);
+    }
+}
+
+impl<J> TaskState<J> {
+    pub(crate) fn become_runnable(&mut self, now: Nanos) {
+        self.runnable_since = now;
+        if !mem::replace(&mut self.busy, true) {
+            self.topic.0.meter.task_got_work(now);
+        }
+    }
+
+    pub(crate) fn become_idle(&mut self, now: Nanos) {
+        let topic = &self.topic.0;
+        if mem::take(&mut self.busy) && topic.meter.task_ran_out_of_work(now) {
+            // With no task kept waiting, what was spent has cost the others nothing.
+            topic.tasks.restore();
+        }
+    }
+}
+
+impl<J> Drop for TaskState<J> {
+    fn drop(&mut self) {
+        // It is still busy if its turn was dropped.
+        self.become_idle(self.runnable_since);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
 
 use crate::scheduler::{Scheduler, Shared};
+use crate::sync::thread::{self, Thread};
+use crate::sync::thread_local;
 use crate::time::Nanos;
 use crate::topic::{Runnable, Task, Topic};
 
@@ -133,7 +134,7 @@ impl<J> Turn<'_, J> {
 
     /// Charges `cost` of this turn to another topic, for which that part turned out to be done.
     pub fn pass_on(&mut self, topic: &Topic<J>, cost: Nanos) {
-        self.passed_on += cost;
+        self.passed_on = self.passed_on.saturating_add(cost);
         self.shared.charge(topic, cost.min(self.max_charge), self.began);
     }
 
@@ -145,14 +146,13 @@ impl<J> Turn<'_, J> {
     /// Ends the turn, and charges the time since it began.
     pub fn finish(self, next: Next, now: Nanos) {
         let Self { shared, mut task, .. } = self;
-        let cost = now.saturating_sub(self.began + self.passed_on).min(self.max_charge);
-        let topic = &task.topic;
-        shared.charge(topic, cost, now);
-        topic.0.tasks.charge(&task.account, cost, shared.task_credit);
+        let cost = now.saturating_sub(self.began).saturating_sub(self.passed_on);
+        let cost = cost.min(self.max_charge);
+        shared.charge(&task.topic, cost, now);
+        task.topic.charge_task(&task.account, cost, shared.task_credit);
 
-        let stays_busy = next == Next::Again && self.next_topic.is_none();
-        if !stays_busy && !topic.has_waiting_tasks() {
-            topic.0.meter.ran_out_of_work(now);
+        if next != Next::Again || self.next_topic.is_some() {
+            task.become_idle(now);
         }
         if let Some(topic) = self.next_topic {
             topic.0.tasks.refill(&task.account);
