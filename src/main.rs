@@ -1,3 +1,34 @@
 //! The `tempo` command.
 
-fn main() {}
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A NATS-compatible message broker in which topics reserve a share of the machine
+#[derive(Parser)]
+#[command(name = "tempo", version, after_help = EXAMPLES)]
+enum Command {
+    Pub(cli::Publish),
+    Sub(cli::Subscribe),
+    Request(cli::Request),
+}
+
+const EXAMPLES: &str = "\
+Examples, each in its own terminal:
+  tempo serve
+  tempo sub 'orders.>'
+  tempo pub orders.created hello";
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Pub(command) => command.run(),
+        Command::Sub(command) => command.run(),
+        Command::Request(command) => command.run(),
+    };
+    cli::exit_code(outcome)
+}

@@ -1,0 +1,71 @@
+//! Runs a command that receives messages, on the official NATS client.
+
+use std::error::Error;
+
+use anyhow::{Result, anyhow, bail};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
+use tokio::sync::mpsc;
+
+use super::arguments::Server;
+use super::output::note;
+
+/// async-nats drops what does not fit here. It reads at most 8 MiB before it lets the command
+/// empty the queue, and that is fewer messages than this.
+const QUEUE_MESSAGES: usize = 1 << 20;
+
+/// Connects, and runs `command` until it ends or the broker reports an error.
+///
+/// The command and the connection share one thread. While the command is blocked on its output
+/// nothing is read, so the backlog stays with the broker, which has a policy for it.
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(server: &Server, command: impl AsyncFnOnce(Client) -> Result<()>) -> Result<()> {
+    let (sender, events) = mpsc::unbounded_channel();
+    let client = ConnectOptions::new()
+        .name("tempo")
+        .subscription_capacity(QUEUE_MESSAGES)
+        .event_callback(move |event| {
+            // The receiver is gone only once the command has ended.
+            let _ = sender.send(event);
+            async {}
+        })
+        .connect(&server.address)
+        .await
+        .map_err(|error| match (error.kind(), error.source()) {
+            (ConnectErrorKind::Io | ConnectErrorKind::Dns, Some(cause)) => {
+                server.unreachable(cause)
+            }
+            _ => server.unreachable(&error),
+        })?;
+
+    tokio::select! {
+        // Unconstrained, so that the command may empty its queue before more is read.
+        outcome = tokio::task::unconstrained(command(client)) => outcome,
+        outcome = watch(server, events) => outcome,
+    }
+}
+
+async fn watch(server: &Server, mut events: mpsc::UnboundedReceiver<Event>) -> Result<()> {
+    let mut interrupted = false;
+    while let Some(event) = events.recv().await {
+        match event {
+            Event::Disconnected => {
+                interrupted = true;
+                note(format_args!("Lost the connection to {server}; reconnecting"));
+            }
+            Event::Connected if interrupted => note(format_args!("Reconnected to {server}")),
+            Event::SlowConsumer(_) => {
+                bail!("messages were lost: they came faster than they could be printed")
+            }
+            Event::ServerError(error) => {
+                return Err(refusal(error.to_string().trim_start_matches("nats: ")));
+            }
+            _ => {}
+        }
+    }
+    bail!("the connection to {server} was closed")
+}
+
+/// The error for an `-ERR` from the broker.
+pub fn refusal(text: &str) -> anyhow::Error {
+    anyhow!("the broker refused: {text}")
+}
