@@ -12,6 +12,8 @@
 //!                                                      now
 //! ```
 
+use std::f64::consts::GOLDEN_RATIO;
+
 use crate::QuantizedQueue;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -24,6 +26,29 @@ const MAX_DEBT: i64 = FULL << 20;
 
 /// How far one owner has spent. Accounts only rank, and guard no memory, so all is `Relaxed`.
 pub(crate) struct Account(AtomicU64);
+
+/// Keeps owners that spend alike from coming due all at once.
+///
+/// A turn can cost a small owner many periods' credit. If a crowd of them kept in step, the clock
+/// would leap from one rush to the next, and a large owner that can use only some of the workers
+/// would lose the credit in between. So each puts off its own part of such a bill until the next.
+pub(crate) struct Stagger {
+    part: f64,
+    put_off: AtomicU64,
+}
+
+impl Stagger {
+    /// For the `nth` owner. Multiples of the golden ratio spread evenly, however many there are.
+    pub(crate) fn new(nth: usize) -> Self {
+        Self { part: (nth as f64 * GOLDEN_RATIO).fract(), put_off: AtomicU64::new(0) }
+    }
+
+    /// What to charge now for `cost`. One full `credit` of it is never put off.
+    pub(crate) fn bill(&self, cost: Nanos, credit: f64) -> Nanos {
+        let put_off = (self.part * cost.saturating_sub(credit as Nanos) as f64) as Nanos;
+        (cost - put_off).saturating_add(self.put_off.swap(put_off, Relaxed))
+    }
+}
 
 /// Something that a [`CreditQueue`] can rank.
 pub(crate) trait Accounted {

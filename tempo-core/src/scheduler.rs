@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use crate::credit::{Accounted, CreditQueue};
+use crate::credit::{Accounted, CreditQueue, Stagger};
 use crate::gate::Gate;
 use crate::share::{Allotted, Share, ShareError};
 use crate::sleepers::Sleepers;
@@ -65,6 +65,7 @@ pub(crate) struct Shared<J> {
     allotted: Mutex<Allotted>,
     /// Closed by `stop`. Senders of events pass through it.
     pub(crate) gate: CachePadded<Gate>,
+    topics_made: AtomicUsize,
     workers_made: AtomicUsize,
     period: Nanos,
     /// All the workers' time in one period.
@@ -87,6 +88,7 @@ impl<J> Scheduler<J> {
             sleepers: Sleepers::default(),
             allotted: Mutex::default(),
             gate: CachePadded::default(),
+            topics_made: AtomicUsize::new(0),
             workers_made: AtomicUsize::new(0),
             period,
             capacity: period as f64 * settings.workers.get() as f64,
@@ -98,7 +100,8 @@ impl<J> Scheduler<J> {
     /// Adds a topic, if the shares then come to at most 100%.
     pub fn add_topic(&self, share: Share) -> Result<Topic<J>, ShareError> {
         self.0.allotted.lock().exchange(None, share)?;
-        Ok(Topic::new(share, self.0.topics.open_account(), self.0.period))
+        let stagger = Stagger::new(self.0.topics_made.fetch_add(1, Relaxed));
+        Ok(Topic::new(share, self.0.topics.open_account(), stagger, self.0.period))
     }
 
     /// Changes the share of one of this scheduler's topics, and forgives its debt. If it is
@@ -169,7 +172,7 @@ impl<J> Shared<J> {
 
     pub(crate) fn charge(&self, topic: &Topic<J>, cost: Nanos, now: Nanos) {
         let credit = topic.share().as_fraction() * self.capacity;
-        self.topics.charge(topic.account(), cost, credit);
+        self.topics.charge(topic.account(), topic.0.stagger.bill(cost, credit), credit);
         topic.0.meter.charged(cost, credit, now);
     }
 }

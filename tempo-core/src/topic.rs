@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use crate::claim::{Claim, Slot};
-use crate::credit::{Account, Accounted, CreditQueue};
+use crate::credit::{Account, Accounted, CreditQueue, Stagger};
 use crate::meter::{Meter, Usage};
 use crate::share::Share;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -26,6 +26,7 @@ pub(crate) struct TopicState<J> {
     pub(crate) removed: AtomicBool,
     pub(crate) meter: Meter,
     account: Account,
+    pub(crate) stagger: Stagger,
     pub(crate) tasks: CreditQueue<Runnable<J>>,
     /// Tasks in `tasks`. The topic is in the scheduler's queue, or in the hands of the one worker
     /// that is choosing among them, exactly while this is above zero.
@@ -50,12 +51,13 @@ pub(crate) struct TaskState<J> {
 pub(crate) type Runnable<J> = Claim<TaskState<J>>;
 
 impl<J> Topic<J> {
-    pub(crate) fn new(share: Share, account: Account, period: Nanos) -> Self {
+    pub(crate) fn new(share: Share, account: Account, stagger: Stagger, period: Nanos) -> Self {
         Self(Arc::new(TopicState {
             share: AtomicU32::new(share.0),
             removed: AtomicBool::new(false),
             meter: Meter::new(period),
             account,
+            stagger,
             tasks: CreditQueue::new(TASK_LEVELS, TASK_LEVELS_PER_CREDIT),
             runnable: AtomicUsize::new(0),
             light_streak: AtomicU64::new(0),
