@@ -1,0 +1,96 @@
+//! One non-blocking connection: what it reads, and what it still has to write.
+
+use std::io::{self, Read, Write};
+
+use mio::net::TcpStream;
+
+use crate::Error;
+use crate::client::Client;
+use crate::decode::{Decoder, Event};
+use crate::frames::Batch;
+use crate::inbox::{Inbox, Stopwatch};
+use crate::schedule::Nanos;
+
+pub struct Connection {
+    pub socket: TcpStream,
+    decoder: Decoder,
+    pub inboxes: Vec<Inbox>,
+    /// What goes out before any further message: the rest of a frame, `PONG`s and replies.
+    outbox: Vec<u8>,
+    /// Whether a write may succeed. Only the poller sets it.
+    pub writable: bool,
+    /// Whether the server has closed the connection.
+    pub closed: bool,
+}
+
+impl Connection {
+    pub fn new(client: Client, inboxes: Vec<Inbox>) -> io::Result<Self> {
+        client.socket.set_nonblocking(true)?;
+        crate::system::limit_unsent(&client.socket)?;
+        let socket = TcpStream::from_std(client.socket);
+        Ok(Self {
+            socket,
+            decoder: client.decoder,
+            inboxes,
+            outbox: Vec::new(),
+            writable: true,
+            closed: false,
+        })
+    }
+
+    /// Reads at most `limit` bytes by way of `buffer`, deals with them, and returns how many.
+    pub fn read(
+        &mut self,
+        buffer: &mut [u8],
+        limit: usize,
+        stopwatches: &mut [Option<Stopwatch>],
+        clock: impl Fn() -> Nanos,
+    ) -> Result<usize, Error> {
+        let held = self.decoder.resume(buffer);
+        let len = match self.socket.read(&mut buffer[held..held + limit]) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(0),
+            Ok(0) | Err(_) => {
+                self.closed = true;
+                return Ok(0);
+            }
+            Ok(len) => len,
+        };
+        let now = clock();
+        self.decoder.decode(&buffer[..held + len], |event| match event {
+            Event::Messages(run) => {
+                let stream = run.first.stream();
+                let inbox = self.inboxes.iter_mut().find(|inbox| inbox.stream == stream);
+                let inbox = inbox.ok_or_else(|| Error::unexpected(run.addresses))?;
+                inbox.receive(&run, now, stopwatches[stream].as_mut(), &mut self.outbox)
+            }
+            Event::Ping => Ok(self.outbox.write_all(b"PONG\r\n")?),
+            Event::Pong | Event::Info(_) => Ok(()),
+        })?;
+        self.flush();
+        Ok(len)
+    }
+
+    /// Writes the outbox, and says whether the socket may take more.
+    pub fn flush(&mut self) -> bool {
+        if self.writable && !self.outbox.is_empty() {
+            let written = write(&self.socket, &self.outbox);
+            self.writable = written == self.outbox.len();
+            self.outbox.drain(..written);
+        }
+        self.writable
+    }
+
+    /// Writes as much as fits, after a successful [`Self::flush`]. Returns how many messages.
+    pub fn publish(&mut self, batch: &Batch) -> u64 {
+        let written = write(&self.socket, batch.bytes);
+        self.writable = written == batch.bytes.len();
+        let (messages, unfinished) = batch.cut(written);
+        self.outbox.extend_from_slice(unfinished);
+        messages
+    }
+}
+
+/// A broken socket looks full. Reading finds out, and may first find the server's reason.
+fn write(mut socket: &TcpStream, bytes: &[u8]) -> usize {
+    socket.write(bytes).unwrap_or(0)
+}
