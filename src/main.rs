@@ -1,5 +1,6 @@
 //! The `tempo` command.
 
+mod bench;
 mod cli;
 
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ enum Command {
     Pub(cli::Publish),
     Sub(cli::Subscribe),
     Request(cli::Request),
+    Bench(bench::Bench),
 }
 
 const EXAMPLES: &str = "\
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Command::Pub(command) => command.run(),
         Command::Sub(command) => command.run(),
         Command::Request(command) => command.run(),
+        Command::Bench(command) => command.run(),
     };
     cli::exit_code(outcome)
 }

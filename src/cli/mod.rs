@@ -1,8 +1,8 @@
 //! The subcommands, and how they end.
 
-mod arguments;
+pub mod arguments;
 mod client;
-mod output;
+pub mod output;
 mod publish;
 mod request;
 mod subscribe;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use crate::client::LOGINS_AT_ONCE;
 use crate::driver::Driver;
@@ -33,6 +33,17 @@ pub enum Phase {
     Measuring,
     /// Publishing has ended, and the last messages are awaited.
     Draining,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Connecting => "connecting",
+            Self::WarmingUp => "warming up",
+            Self::Measuring => "measuring",
+            Self::Draining => "draining",
+        })
+    }
 }
 
 /// Runs `workload` against `server`, and calls `progress` as each phase begins.
