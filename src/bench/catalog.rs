@@ -1,5 +1,7 @@
 //! Every scenario, as data.
 
+use std::time::Duration;
+
 use tempo_load::{Clients, Pace, Reply, Spread, Storm, Stream};
 
 use super::scenario::Metric::{self, Cost, Memory, P50, P99, Rate, RateKept, RelativeCost};
@@ -53,6 +55,8 @@ fn traffic() -> Vec<Scenario> {
     let headers = Stream { headers: true, ..flood(128) };
     let replies = Stream { reply: Reply::Ignored, ..flood(128) };
     let queue = Stream { subscribers: 4.into(), spread: Spread::Queue, ..flood(128) };
+    // Without a window, nats-server drops the subscriber as too slow and has no result.
+    let fan_in = Stream { pace: Pace::Window(250_000), ..crowd(1_000, 128) };
     let unbatched = Stream { batch: Some(1), ..crowd(8, 128) };
     let requests = Stream { reply: Reply::Sized(128), pace: Pace::Window(4096), ..flood(128) };
     vec![
@@ -61,7 +65,7 @@ fn traffic() -> Vec<Scenario> {
         speed("traffic/headers", "Messages with headers", headers, 2.0),
         speed("traffic/replies", "A new reply subject on every message", replies, 2.0),
         speed("traffic/queue", "A queue group of four", queue, 2.0),
-        speed("traffic/fan-in", "1,000 publishers to one subscriber", crowd(1_000, 128), 2.0),
+        speed("traffic/fan-in", "1,000 publishers to one subscriber", fan_in, 2.0),
         scenario(
             "traffic/unbatched",
             "8 publishers that write one message per call",
@@ -154,7 +158,8 @@ fn isolation() -> Vec<Scenario> {
         Stream { publishers: Clients::named("app"), reply: Reply::Sized(128), ..orders() },
         Stream { subscribers: Clients::named("app"), ..logs() },
     ]);
-    // The window only keeps the run short: every message in a socket's buffer is 1,000 deliveries.
+    // Without windows, nats-server drops the subscriber of one and takes long to drain the other.
+    let huge = Stream { pace: Pace::Window(32), ..crowd(8, KIB * KIB) };
     let wide = Stream { subscribers: 1_000.into(), pace: Pace::Window(2_000), ..flood(128) };
     let healthy = Stream { subscribers: 4.into(), ..flood(128) };
     let slow = Stream {
@@ -181,7 +186,7 @@ fn isolation() -> Vec<Scenario> {
         .check(P99, Times(10.0))
         .check(Rate, Target::None),
         neighbour("tiny", "8 flooders of 8 B", beside(crowd(8, 8))),
-        neighbour("huge", "8 flooders of 1 MiB", beside(crowd(8, KIB * KIB))),
+        neighbour("huge", "8 flooders of 1 MiB", beside(huge)),
         neighbour("fan-out", "a flood to 1,000 subscribers", beside(wide)),
         neighbour(
             "subscriptions",
@@ -198,7 +203,7 @@ fn isolation() -> Vec<Scenario> {
         scenario(
             "slow/bystander",
             "4 healthy subscribers with one at 10 MB/s, against without",
-            Setup::new([slow]),
+            Setup::new([slow]).with_full_backlog(),
         )
         .against(Setup::new([healthy]))
         .check(RateKept, Figure(0.7))
@@ -267,6 +272,12 @@ impl Scenario {
 impl Setup {
     fn reserving_orders(self) -> Self {
         Self { topics: vec![topic(vec![orders().subject], 20.0)], ..self }
+    }
+
+    /// Warms up for long enough that a slow subscriber's backlog reaches its limit.
+    fn with_full_backlog(mut self) -> Self {
+        self.workload.warm_up = Duration::from_secs(1);
+        self
     }
 
     fn beside(mut self, storm: Storm) -> Self {

@@ -42,6 +42,11 @@ impl Output {
         write_message(&mut self.0, message, style).map_err(explain)
     }
 
+    /// Adds a line of text to the buffer.
+    pub fn line(&mut self, line: fmt::Arguments<'_>) -> Result<()> {
+        writeln!(self.0, "{}", Escaped(line.to_string().as_bytes())).map_err(explain)
+    }
+
     /// Writes the buffer out.
     pub fn flush(&mut self) -> Result<()> {
         self.0.flush().map_err(explain)

@@ -69,8 +69,8 @@ pub struct Driver<'a> {
     readable: VecDeque<usize>,
     /// Tasks by when they are due. A flood is always due at once, so floods take turns.
     agenda: BinaryHeap<Reverse<(Nanos, Task)>>,
-    /// Publishers that wait for their stream's window to have room.
-    waiting: Vec<usize>,
+    /// By stream, the publishers that wait for its window to have room.
+    waiting: Vec<VecDeque<usize>>,
     publishing: bool,
 }
 
@@ -91,7 +91,7 @@ impl<'a> Driver<'a> {
             buffer: vec![0; MAX_HEAD_BYTES + READ_BYTES],
             readable: VecDeque::new(),
             agenda: BinaryHeap::new(),
-            waiting: Vec::new(),
+            waiting: vec![VecDeque::new(); streams.len()],
             publishing: true,
         };
         for (slot, (client, role)) in clients.into_iter().enumerate() {
@@ -126,9 +126,7 @@ impl<'a> Driver<'a> {
                 self.read(slot)?;
             }
             let now = self.shared.now();
-            for publisher in std::mem::take(&mut self.waiting) {
-                self.plan(publisher, now);
-            }
+            self.reopen_windows(now);
             self.work(now, events.iter().count() == events.capacity());
             if self.publishing
                 && now >= self.shared.end
@@ -143,7 +141,7 @@ impl<'a> Driver<'a> {
 
     /// Sleeps until a socket is ready or a task is due.
     fn wait(&mut self, events: &mut Events) -> io::Result<()> {
-        let longest = if self.waiting.is_empty() { NAP } else { WINDOW_CHECK };
+        let longest = if self.waiting.iter().all(VecDeque::is_empty) { NAP } else { WINDOW_CHECK };
         let due = self.agenda.peek().map_or(Nanos::MAX, |Reverse((due, _))| *due);
         let sleep = due.saturating_sub(self.shared.now()).min(longest);
         if sleep > 0 && self.readable.is_empty() {
@@ -198,6 +196,17 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
+    /// Lets the publisher that has waited longest into each window that has room.
+    fn reopen_windows(&mut self, now: Nanos) {
+        for stream in 0..self.waiting.len() {
+            if let Some(index) =
+                self.waiting[stream].pop_front_if(|_| room(self.shared, stream) > 0)
+            {
+                self.plan(index, now);
+            }
+        }
+    }
+
     /// Does some of the tasks that are due.
     fn work(&mut self, now: Nanos, more_events: bool) {
         // Floods yield to reading, or they would overrun their own subscribers.
@@ -236,7 +245,7 @@ impl<'a> Driver<'a> {
             None => room(self.shared, stream),
         };
         if limit == 0 {
-            self.waiting.push(index);
+            self.waiting[stream].push_back(index);
             return 0;
         }
         let frames = self.frames[stream].as_mut().expect("made with the publisher");
@@ -252,12 +261,8 @@ impl<'a> Driver<'a> {
     fn plan(&mut self, index: usize, now: Nanos) {
         let Publisher { next, schedule, .. } = self.publishers[index];
         let due = schedule.map_or(now, |schedule| schedule.due(next));
-        if due > self.shared.end {
-            return;
-        }
-        match room(self.shared, next.stream()) {
-            0 => self.waiting.push(index),
-            _ => self.agenda.push(Reverse((due, Task::Publish(index)))),
+        if due <= self.shared.end {
+            self.agenda.push(Reverse((due, Task::Publish(index))));
         }
     }
 
