@@ -28,13 +28,7 @@ pub const TEMPO: &str = env!("CARGO_BIN_EXE_tempo");
 
 /// The path of something that `scripts/fetch-tools` puts in `target/tools/`.
 pub fn tool(name: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("target/tools")
-        .join(name);
-    assert!(
-        path.exists(),
-        "{} is missing; run scripts/test",
-        path.display()
-    );
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(name);
+    assert!(path.exists(), "{} is missing; run scripts/test", path.display());
     path
 }

@@ -39,10 +39,7 @@ impl Process {
         thread::spawn(move || {
             let (log, changed) = &*shared;
             for line in stderr.split(b'\n').map_while(Result::ok) {
-                log.lock()
-                    .unwrap()
-                    .text
-                    .extend([&String::from_utf8_lossy(&line), "\n"]);
+                log.lock().unwrap().text.extend([&String::from_utf8_lossy(&line), "\n"]);
                 changed.notify_all();
             }
             log.lock().unwrap().ended = true;
@@ -64,8 +61,7 @@ impl Process {
     /// Waits for a line of stderr that contains `text`, and returns the rest of that line.
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) -> String {
-        self.try_wait_for_log(text)
-            .unwrap_or_else(|| panic!("{} never logged {text:?}", self.name))
+        self.try_wait_for_log(text).unwrap_or_else(|| panic!("{} never logged {text:?}", self.name))
     }
 
     /// Like [`Self::wait_for_log`], but `None` if the program ends or takes too long.
@@ -108,9 +104,7 @@ impl Process {
     fn log_once(&self, enough: impl Fn(&str) -> bool) -> String {
         let (log, changed) = &*self.log;
         let waiting = |log: &mut Log| !log.ended && !enough(&log.text);
-        let (log, _) = changed
-            .wait_timeout_while(log.lock().unwrap(), PATIENCE, waiting)
-            .unwrap();
+        let (log, _) = changed.wait_timeout_while(log.lock().unwrap(), PATIENCE, waiting).unwrap();
         log.text.clone()
     }
 }

@@ -69,11 +69,7 @@ const READY: &str = "Server is ready";
 
 impl Launch {
     fn new(program: PathBuf) -> Self {
-        Self {
-            program,
-            args: Vec::new(),
-            config: None,
-        }
+        Self { program, args: Vec::new(), config: None }
     }
 
     /// Gives the broker a configuration file with this text.
@@ -86,8 +82,7 @@ impl Launch {
 
     /// Adds command-line arguments.
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.args
-            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -97,11 +92,7 @@ impl Launch {
         let process = self.spawn("-1");
         let addr = process.wait_for_log(LISTENING).parse().unwrap();
         process.wait_for_log(READY);
-        Server {
-            process,
-            addr,
-            launch: self,
-        }
+        Server { process, addr, launch: self }
     }
 
     fn spawn(&self, port: &str) -> Process {
