@@ -285,3 +285,23 @@ impl Setup {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tempo_broker::Config;
+
+    use super::*;
+
+    #[test]
+    fn every_scenario_has_a_valid_workload_and_configuration() {
+        for scenario in all() {
+            for setup in scenario.baseline.iter().chain([&scenario.setup]) {
+                setup.workload.validate().unwrap();
+                assert_eq!(
+                    Config::from_toml(&setup.config()).unwrap().topics.len(),
+                    setup.topics.len()
+                );
+            }
+        }
+    }
+}

@@ -139,3 +139,48 @@ fn median(figures: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     let last = figures.len().checked_sub(1)?;
     Some(figures[last / 2].midpoint(figures[last.div_ceil(2)]))
 }
+
+#[cfg(test)]
+mod tests {
+    use tempo_load::StreamOutcome;
+
+    use super::*;
+    use crate::bench::catalog;
+
+    /// One round for each rate; `None` is a round that lost a message.
+    fn entry(rates: &[Option<f64>]) -> Entry {
+        let trial = |&throughput: &Option<f64>| {
+            let stream = StreamOutcome {
+                throughput,
+                lost: throughput.is_none().into(),
+                ..Default::default()
+            };
+            Trial {
+                outcome: Outcome { streams: vec![stream], ..Default::default() },
+                baseline: None,
+            }
+        };
+        Entry { server: "it", setting: None, trials: rates.iter().map(trial).collect() }
+    }
+
+    fn score(own: &[Option<f64>]) -> Score {
+        let seven_times =
+            catalog::all().into_iter().find(|scenario| scenario.name == "throughput/16");
+        let rivals = [entry(&[Some(1.0)]), entry(&[Some(1.0), Some(3.0)]), entry(&[None])];
+        Score::new(&seven_times.unwrap(), [entry(own)].into_iter().chain(rivals).collect())
+    }
+
+    #[test]
+    fn the_median_is_compared_with_the_rivals_best_setting() {
+        let row = &score(&[Some(90.0), Some(1.0), Some(14.0)]).rows[0];
+        assert_eq!((row.rival_entry, row.ratio, row.met), (Some(2), Some(7.0), Some(true)));
+        assert_eq!(score(&[Some(13.0)]).rows[0].met, Some(false));
+    }
+
+    #[test]
+    fn one_round_with_loss_misses_the_target_however_fast_the_others_were() {
+        let score = score(&[Some(90.0), None, Some(90.0)]);
+        assert_eq!((score.sound, score.rows[0].met), (false, Some(false)));
+        assert_eq!(score.notes, ["it: 1 LOST on bench.logs"]);
+    }
+}

@@ -144,3 +144,25 @@ impl Client {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_give_an_address_and_a_login() {
+        for (url, address, login) in [
+            ("host", "host:4222", r#""name""#),
+            ("nats://[::1]", "[::1]:4222", r#""name""#),
+            ("nats://secret@host:1/", "host:1", r#""auth_token":"secret""#),
+            ("nats://me:p@\"ss@[::1]:2", "[::1]:2", r#""pass":"p@\"ss""#),
+        ] {
+            let server: Server = url.parse().unwrap();
+            assert_eq!(server.address(), address);
+            assert!(server.connect_command().contains(login), "{url}");
+        }
+        for url in ["", "nats://", "tls://host", "host:port", "host:70000"] {
+            assert!(url.parse::<Server>().is_err(), "{url}");
+        }
+    }
+}

@@ -153,3 +153,71 @@ fn control(line: &[u8]) -> Result<Option<Event<'_>>, Error> {
         _ => Err(Error::unexpected(line)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(line: &str, headers: &str, sequence: u64, size: usize) -> Vec<u8> {
+        let stamp = Stamp::first(1, 2).plus(sequence).to_bytes();
+        [line.as_bytes(), b"\r\n", headers.as_bytes(), &stamp, &vec![b'\n'; size - 8], b"\r\n"]
+            .concat()
+    }
+
+    /// Feeds `bytes` in pieces, and describes each message and each PING.
+    fn transcript(bytes: &[u8], piece: usize) -> Result<Vec<String>, Error> {
+        let (mut decoder, mut seen) = (Decoder::default(), Vec::new());
+        let mut buffer = vec![0; MAX_HEAD_BYTES + piece];
+        for piece in bytes.chunks(piece) {
+            let held = decoder.resume(&mut buffer);
+            buffer[held..][..piece.len()].copy_from_slice(piece);
+            decoder.decode(&buffer[..held + piece.len()], |event| {
+                match event {
+                    Event::Messages(run) => seen.extend((0..run.count).map(|index| {
+                        let reply = run.reply_subject().unwrap_or_default().escape_ascii();
+                        format!("{}{reply}", run.first.plus(index).sequence())
+                    })),
+                    other => seen.push(format!("{other:?}")),
+                }
+                Ok(())
+            })?;
+        }
+        Ok(seen)
+    }
+
+    #[test]
+    fn the_same_events_come_out_wherever_the_bytes_are_cut() {
+        let bytes = [
+            frame("MSG bench.logs 1 16", "", 0, 16),
+            frame("MSG bench.logs 1 16", "", 1, 16),
+            frame("MSG bench.logs 1 16", "", 5, 16),
+            b"PING\r\n+OK\r\n".to_vec(),
+            frame("MSG bench.logs 1 x 8", "", 6, 8),
+            frame("MSG bench.logs 1 y 8", "", 7, 8),
+            frame("HMSG a 1 z 12 312", "NATS/1.0\r\n\r\n", 8, 300),
+            frame("HMSG a 1 z 12 312", "NATS/1.0\r\n\r\n", 9, 300),
+        ]
+        .concat();
+        for piece in 1..=bytes.len() {
+            assert_eq!(
+                transcript(&bytes, piece).unwrap(),
+                ["0", "1", "5", "Ping", "6x", "7y", "8z", "9z"]
+            );
+        }
+    }
+
+    #[test]
+    fn what_no_publisher_sent_is_an_error() {
+        let wrong_size = [frame("MSG a 1 9", "", 0, 8), b"PING\r\n".to_vec()].concat();
+        let endless_line = vec![b'x'; 2 * MAX_HEAD_BYTES];
+        for bytes in [
+            &b"MSG a 1 2\r\nhi\r\n"[..],
+            b"MSG a 1 99999999999999999999999\r\n",
+            b"HTTP/1.1 400\r\n",
+            &wrong_size,
+            &endless_line,
+        ] {
+            assert!(matches!(transcript(bytes, 1000), Err(Error::Unexpected(_))));
+        }
+    }
+}

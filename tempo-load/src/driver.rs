@@ -1,7 +1,6 @@
 //! The event loop of one thread, which reads and publishes on its share of the connections.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use mio::{Events, Interest, Poll, Token};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use crate::agenda::Agenda;
 use crate::client::Client;
 use crate::connection::Connection;
 use crate::decode::MAX_HEAD_BYTES;
@@ -67,8 +67,8 @@ pub struct Driver<'a> {
     stopwatches: Vec<Option<Stopwatch>>,
     buffer: Vec<u8>,
     readable: VecDeque<usize>,
-    /// Tasks by when they are due. A flood is always due at once, so floods take turns.
-    agenda: BinaryHeap<Reverse<(Nanos, Task)>>,
+    /// A flood is always due at once, so floods take turns.
+    agenda: Agenda<Task>,
     /// By stream, the publishers that wait for its window to have room.
     waiting: Vec<VecDeque<usize>>,
     publishing: bool,
@@ -90,7 +90,7 @@ impl<'a> Driver<'a> {
                 .collect(),
             buffer: vec![0; MAX_HEAD_BYTES + READ_BYTES],
             readable: VecDeque::new(),
-            agenda: BinaryHeap::new(),
+            agenda: Agenda::new(),
             waiting: vec![VecDeque::new(); streams.len()],
             publishing: true,
         };
@@ -142,7 +142,7 @@ impl<'a> Driver<'a> {
     /// Sleeps until a socket is ready or a task is due.
     fn wait(&mut self, events: &mut Events) -> io::Result<()> {
         let longest = if self.waiting.iter().all(VecDeque::is_empty) { NAP } else { WINDOW_CHECK };
-        let due = self.agenda.peek().map_or(Nanos::MAX, |Reverse((due, _))| *due);
+        let due = self.agenda.next_due().unwrap_or(Nanos::MAX);
         let sleep = due.saturating_sub(self.shared.now()).min(longest);
         if sleep > 0 && self.readable.is_empty() {
             // mio would round the time up to a millisecond, so wait on the poller itself.
@@ -188,7 +188,7 @@ impl<'a> Driver<'a> {
             _ if slot.connection.closed => _ = shared.disconnections.fetch_add(1, Relaxed),
             Some((rate, now)) if len > 0 => {
                 let rested = now + len as u64 * 1_000_000_000 / rate;
-                self.agenda.push(Reverse((rested, Task::Read(index))));
+                self.agenda.push(rested, Task::Read(index));
             }
             _ if len == limit || slot.closing => self.readable.push_back(index),
             _ => slot.reading = false,
@@ -213,11 +213,7 @@ impl<'a> Driver<'a> {
         let behind = more_events || !self.readable.is_empty();
         let mut bytes = 0;
         for _ in 0..WRITES_PER_TURN {
-            let Some(&Reverse((due, task))) = self.agenda.peek() else { break };
-            if due > now || bytes >= WRITE_BYTES {
-                break;
-            }
-            self.agenda.pop();
+            let Some(task) = self.agenda.pop_due(now) else { break };
             match task {
                 Task::Read(slot) => self.readable.push_back(slot),
                 Task::Publish(index) => match self.publishers[index].schedule {
@@ -225,6 +221,9 @@ impl<'a> Driver<'a> {
                     None if behind => self.plan(index, now + 1),
                     _ => bytes += self.publish(index, now),
                 },
+            }
+            if bytes >= WRITE_BYTES / 2 {
+                break;
             }
         }
     }
@@ -262,7 +261,7 @@ impl<'a> Driver<'a> {
         let Publisher { next, schedule, .. } = self.publishers[index];
         let due = schedule.map_or(now, |schedule| schedule.due(next));
         if due <= self.shared.end {
-            self.agenda.push(Reverse((due, Task::Publish(index))));
+            self.agenda.push(due, Task::Publish(index));
         }
     }
 

@@ -155,3 +155,20 @@ impl Batch<'_> {
         (begun as u64, &self.bytes[written..end])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_cut_anywhere_is_completed_to_whole_frames() {
+        let mut frames = Frames::new(&Stream::flood("a", 8));
+        let batch = frames.batch(Stamp::first(0, 0), 3);
+        let len = "PUB a 8\r\n12345678\r\n".len();
+        for written in 0..=3 * len {
+            let (messages, rest) = batch.cut(written);
+            assert_eq!(messages as usize, written.div_ceil(len));
+            assert_eq!(rest, &batch.bytes[written..written.next_multiple_of(len)]);
+        }
+    }
+}

@@ -17,6 +17,7 @@
 //! encoded once and only stamped before each write, one thread drives any number of sockets
 //! through one buffer, and messages are checked in runs.
 
+mod agenda;
 mod client;
 mod connection;
 mod decode;

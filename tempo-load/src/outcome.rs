@@ -4,7 +4,7 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 /// What a run measured. Rates and CPU cover the measured time; counts cover the whole run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
     /// One for each of the workload's streams, in order.
     pub streams: Vec<StreamOutcome>,
@@ -27,7 +27,7 @@ pub struct Outcome {
 }
 
 /// What became of one stream.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct StreamOutcome {
     /// The stream's subject.
     pub subject: String,

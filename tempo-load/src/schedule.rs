@@ -43,3 +43,23 @@ impl Schedule {
         ((slot as f64 + fraction) * self.slot_nanos).ceil() as Nanos
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_counted_from_the_moment_it_is_due_and_the_rate_adds_up() {
+        let stream =
+            Stream { publishers: 3.into(), batch: Some(4), ..Stream::paced("a", 8, 1_200.0) };
+        let schedule = Schedule::of(&stream).unwrap();
+        for first in (0..3).map(|publisher| Stamp::first(7, publisher)) {
+            for sequence in 0..400 {
+                let (due, batch_start) = (schedule.due(first.plus(sequence)), sequence / 4 * 4);
+                assert_eq!(schedule.count_due(first, due - 1), batch_start);
+                assert_eq!(schedule.count_due(first, due), batch_start + 4);
+            }
+            assert_eq!(schedule.count_due(first, 1_000_000_000), 400);
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Traffic, described as data.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -120,14 +121,17 @@ impl Workload {
         }
     }
 
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+    /// Checks the limits, as [`run`](crate::run) does before it connects.
+    pub fn validate(&self) -> Result<(), Error> {
         const DAY: Duration = Duration::from_secs(24 * 60 * 60);
         let longest = self.duration.max(self.warm_up).max(self.patience);
+        let subjects: HashSet<_> = self.streams.iter().map(|stream| &stream.subject).collect();
         let mut rates = self.storms.iter().map(|storm| storm.rate());
         require(
             "it",
             [
                 ((1..=Stamp::STREAMS).contains(&self.streams.len()), "1 to 256 streams"),
+                (subjects.len() == self.streams.len(), "a different subject for each stream"),
                 (!self.duration.is_zero(), "a duration above zero"),
                 (longest <= DAY, "times of at most a day"),
                 (rates.all(is_rate), "storm rates above zero and up to a billion"),
