@@ -10,6 +10,7 @@ use tempo_load::system;
 #[derive(Serialize)]
 pub struct Machine {
     cpu: Option<String>,
+    /// The server's, if it is ours. The generator always uses Reno.
     congestion_control: Option<String>,
     /// Empty if the server is not ours to place.
     pub server_cores: Vec<usize>,
@@ -28,7 +29,7 @@ impl Machine {
         let (server, rest) = cores.split_at(wanted);
         Ok(Self {
             cpu: system::cpu_model(),
-            congestion_control: system::congestion_control(),
+            congestion_control: system::congestion_control().filter(|_| wanted > 0),
             server_cores: server.to_vec(),
             generator_cores: if rest.is_empty() { server } else { rest }.to_vec(),
         })
@@ -50,6 +51,8 @@ impl fmt::Display for Machine {
             }
             _ => write!(f, "server on {server}, generator on {generator}")?,
         }
-        self.congestion_control.iter().try_for_each(|name| write!(f, ", TCP {name}"))
+        self.congestion_control
+            .iter()
+            .try_for_each(|name| write!(f, ", TCP {name} from the server and reno to it"))
     }
 }

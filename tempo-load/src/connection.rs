@@ -26,7 +26,7 @@ pub struct Connection {
 impl Connection {
     pub fn new(client: Client, inboxes: Vec<Inbox>) -> io::Result<Self> {
         client.socket.set_nonblocking(true)?;
-        crate::system::limit_unsent(&client.socket)?;
+        crate::system::tune(&client.socket)?;
         let socket = TcpStream::from_std(client.socket);
         Ok(Self {
             socket,

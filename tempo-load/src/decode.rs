@@ -112,7 +112,7 @@ impl<'a> Layout<'a> {
 }
 
 /// Splits off a last field of up to nine digits.
-#[inline]
+#[inline(always)]
 fn last_number(fields: &[u8]) -> Option<(&[u8], usize)> {
     let (mut number, mut scale) = (0, 1);
     for (at, &byte) in fields.iter().enumerate().rev().take(10) {

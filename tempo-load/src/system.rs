@@ -63,11 +63,17 @@ pub(crate) fn set_urgency(urgency: Urgency) -> bool {
         || thread_priority::set_thread_priority_and_policy(thread, priority, policy).is_ok()
 }
 
-/// Keeps a flood from piling megabytes into the kernel, where they go cold and take long to drain.
+/// Makes sending cheap for the generator. The server's end of the connection is not affected.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub(crate) fn limit_unsent(socket: &TcpStream) -> io::Result<()> {
+pub(crate) fn tune(socket: &TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    socket2::SockRef::from(socket).set_tcp_notsent_lowat(2 * crate::frames::WRITE_BYTES as u32)?;
+    {
+        let socket = socket2::SockRef::from(socket);
+        // Megabytes of a flood piled up in the kernel would go cold, and take long to drain.
+        socket.set_tcp_notsent_lowat(2 * crate::frames::WRITE_BYTES as u32)?;
+        // Under BBR, pacing timers take much of the generator's core. Every kernel has Reno.
+        socket.set_tcp_congestion(b"reno")?;
+    }
     Ok(())
 }
 
