@@ -4,7 +4,7 @@ mod support;
 
 use std::net::TcpListener;
 use std::process::{Command, Output};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use support::{PATIENCE, Process, Server, TEMPO, tool};
@@ -101,7 +101,7 @@ fn it_starts_its_own_tempo_and_writes_a_table_json_and_a_chart() {
         "--chart-of",
         "protected",
     ]);
-    for expected in ["throughput/1k", "protected/8", "p99 latency", "arrived, in order"] {
+    for expected in ["throughput/1k", "protected/8", "p99 latency", "it owed, in order"] {
         assert!(table.contains(expected), "{table}");
     }
 
@@ -155,6 +155,25 @@ fn a_profiler_is_told_the_servers_process_and_then_interrupted() {
     ]));
     bench.wait_for_log("attached");
     assert!(bench.wait().success());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn its_server_does_not_outlive_it() {
+    // The profiler ends at once, after naming the server.
+    let args = ["bench", "latency", "-d", "1m", "--profile", "echo server $SERVER_PID"];
+    let mut bench = Process::spawn(Command::new(TEMPO).args(args));
+    let server = bench.wait_for_log("server ");
+    bench.kill();
+    let is_alive = || {
+        std::fs::read_to_string(format!("/proc/{server}/stat"))
+            .is_ok_and(|stat| !stat.contains(") Z "))
+    };
+    let deadline = Instant::now() + PATIENCE;
+    while is_alive() {
+        assert!(Instant::now() < deadline, "the server still runs");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 #[test]

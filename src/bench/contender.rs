@@ -70,7 +70,7 @@ impl Contender {
         profiler: Option<&str>,
         progress: impl Fn(Phase),
     ) -> Result<Outcome> {
-        let (server, _process) = self.start(setup, machine)?;
+        let (server, _processes) = self.start(setup, machine)?;
         let mut profiling = None;
         let outcome = tempo_load::run(workload, &server, |phase| {
             progress(phase);
@@ -88,11 +88,11 @@ impl Contender {
         Ok(outcome?)
     }
 
-    fn start(&self, setup: &Setup, machine: &Machine) -> Result<(Server, Option<Process>)> {
+    fn start(&self, setup: &Setup, machine: &Machine) -> Result<(Server, Vec<Process>)> {
         let config = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
         let mut command;
         match self {
-            Self::Running(server) => return Ok((server.clone(), None)),
+            Self::Running(server) => return Ok((server.clone(), Vec::new())),
             Self::Tempo(program) => {
                 fs::write(&config, setup.config())?;
                 command = Command::new(program);
@@ -109,9 +109,11 @@ impl Contender {
         let process = Process::spawn(&mut command);
         system::pin(&machine.generator_cores)?;
         let mut process = process?;
+        let watchdog = process.watchdog()?;
         let mut server: Server = process.await_address()?.parse()?;
         server.pid = Some(process.0.id());
-        Ok((server, Some(process)))
+        // The watchdog is dropped first, so it never holds the id of a process that is gone.
+        Ok((server, vec![watchdog, process]))
     }
 }
 
@@ -126,8 +128,13 @@ struct Process(Child);
 
 impl Process {
     fn spawn(command: &mut Command) -> Result<Self> {
-        let child = command.stdin(Stdio::null()).spawn();
+        let child = command.stdin(Stdio::piped()).spawn();
         Ok(Self(child.with_context(|| format!("cannot run {}", command.get_program().display()))?))
+    }
+
+    /// A process that ends this one if `tempo bench` is killed, which closes its standard input.
+    fn watchdog(&self) -> Result<Self> {
+        Self::spawn(Command::new("sh").args(["-c", &format!("read _; kill {}", self.0.id())]))
     }
 
     fn first_line(mut self) -> Option<String> {

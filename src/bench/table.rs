@@ -45,7 +45,7 @@ pub fn footer(scores: &[Score]) -> Vec<String> {
         );
     }
     if scores.iter().all(|score| score.sound) {
-        lines.push("Every message that was owed arrived, in order.".to_owned());
+        lines.push("The server under test delivered everything it owed, in order.".to_owned());
     }
     let compared =
         scores.iter().flat_map(|score| &score.rows).filter(|row| row.rival_entry.is_some());
