@@ -1,11 +1,45 @@
-//! The embeddable Tempo broker.
+//! The Tempo broker, to embed in a program or a test. It speaks the NATS client protocol.
+//!
+//! ```
+//! use tempo_broker::{Broker, Config, TopicConfig};
+//!
+//! let broker = Broker::start(Config {
+//!     port: 0, // any free one
+//!     topics: vec![TopicConfig::new("orders", ["orders.>"], 20.0)],
+//!     ..Config::default()
+//! })?;
+//! println!("connect any NATS client to {}", broker.url());
+//! broker.shutdown();
+//! # Ok::<(), tempo_broker::StartError>(())
+//! ```
+//!
+//! It logs through [`tracing`].
 
+mod acceptor;
+mod broker;
+mod budget;
 mod config;
+mod connection;
+mod dispatch;
+mod hub;
+mod inbound;
+mod job;
+mod outbound;
 pub mod protocol;
+mod reactor;
+mod reclaim;
+mod routing;
+mod shutdown;
+mod stats;
 pub mod subject;
-#[allow(dead_code)]
+mod timers;
 mod topic_map;
+mod topics;
+mod worker;
 
+pub use broker::{Broker, StartError};
 pub use config::{
     Config, ConfigError, Limits, TopicConfig, Unreserved, WhenSlow, parse_host, parse_port,
 };
+pub use stats::{Cause, Stats, TopicStats};
+pub use tempo_core::Usage;

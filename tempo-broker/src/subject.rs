@@ -35,7 +35,7 @@ pub fn is_valid_pattern(pattern: &[u8]) -> bool {
 pub fn pattern_flaw(pattern: &[u8]) -> Option<&'static str> {
     if pattern.iter().any(u8::is_ascii_whitespace) {
         Some("it contains white space")
-    } else if tokens(pattern).any(<[u8]>::is_empty) {
+    } else if has_empty_token(pattern) {
         Some("it has an empty token")
     } else if pattern.starts_with(b">.") || pattern.windows(3).any(|bytes| bytes == b".>.") {
         Some("`>` is not its last token")
@@ -69,6 +69,14 @@ pub fn matches(pattern: &[u8], subject: &[u8]) -> bool {
         }
     }
     subject.next().is_none()
+}
+
+#[inline]
+pub(crate) fn has_empty_token(subject: &[u8]) -> bool {
+    let (Some(&first), Some(&last)) = (subject.first(), subject.last()) else { return true };
+    // Without an early exit, the compiler checks many bytes at once.
+    let pairs = subject.iter().zip(&subject[1..]);
+    pairs.fold(first == b'.' || last == b'.', |found, (&a, &b)| found | (a == b'.') & (b == b'.'))
 }
 
 #[inline]

@@ -7,6 +7,7 @@ mod canonical;
 mod connect;
 mod frame;
 mod info;
+mod message;
 mod parser;
 pub mod reply;
 mod violation;
@@ -14,6 +15,7 @@ mod violation;
 pub use connect::{Connect, Options};
 pub use frame::{FrameLimits, Op, Parsed, Publish};
 pub use info::Info;
+pub(crate) use message::whole_messages;
 pub use violation::Violation;
 
 /// Looks at the frame at the start of `input`.

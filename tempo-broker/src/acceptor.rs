@@ -1,0 +1,117 @@
+//! Takes new connections. It is a job like any other, charged to unreserved traffic.
+
+use std::io::{self, ErrorKind, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use mio::net::{TcpListener, TcpStream};
+use socket2::{Domain, SockRef, Socket, Type};
+use tempo_core::Next;
+use tempo_core::time::Nanos;
+
+use crate::connection::Connection;
+use crate::inbound::Reader;
+use crate::job::{Context, Job, Kind, cost};
+use crate::outbound::flush;
+use crate::protocol::reply;
+
+/// How long to leave connections waiting when descriptors or memory have run out.
+const RETRY: Nanos = 100_000_000;
+/// What the kernel may hold unsent for one connection. The rest waits in its lanes, where it can
+/// be overtaken.
+#[cfg(target_os = "linux")]
+const KERNEL_BACKLOG: u32 = 128 << 10;
+
+pub(crate) struct Acceptor {
+    listener: TcpListener,
+    accepted: u64,
+    /// Whether the latest attempt to take a connection failed, and was logged.
+    failing: bool,
+}
+
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    // The kernel lowers this to its own maximum.
+    socket.listen(i32::MAX)?;
+    Ok(TcpListener::from_std(socket.into()))
+}
+
+impl Acceptor {
+    pub fn new(listener: TcpListener) -> Self {
+        Self { listener, accepted: 0, failing: false }
+    }
+
+    pub fn run(&mut self, cx: &mut Context) -> Next {
+        let stopping = cx.hub.shutdown.has_begun();
+        let next = self.accept_some(cx);
+        // Clients that connected before the shutdown may have published already.
+        if stopping && (next == Next::Wait || cx.hub.shutdown.is_past_intake(cx.now)) {
+            cx.hub.shutdown.source_ended();
+            return Next::Done;
+        }
+        next
+    }
+
+    fn accept_some(&mut self, cx: &mut Context) -> Next {
+        while !cx.is_over() {
+            cx.spend(cost::CONNECTION);
+            match self.listener.accept().and_then(|(socket, peer)| self.admit(socket, peer, cx)) {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Next::Wait,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    self.report(&error);
+                    return cx.sleep_until(cx.now + RETRY);
+                }
+            }
+        }
+        Next::Again
+    }
+
+    fn admit(
+        &mut self,
+        mut socket: TcpStream,
+        peer: SocketAddr,
+        cx: &mut Context,
+    ) -> io::Result<()> {
+        let hub = cx.hub;
+        self.accepted += 1;
+        let greeting = hub.info.line(self.accepted, peer.ip());
+        if hub.connections.read().len() >= hub.limits.max_connections {
+            self.report(&format_args!("max_connections ({}) reached", hub.limits.max_connections));
+            // A new socket has room for this, and if it is gone there is nobody to tell.
+            let _ = socket.write_all(&[&greeting, reply::MAX_CONNECTIONS].concat());
+            return Ok(());
+        }
+        socket.set_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        SockRef::from(&socket).set_tcp_notsent_lowat(KERNEL_BACKLOG)?;
+
+        // Under the lock, so that the socket's first event finds the connection.
+        let mut connections = hub.connections.write();
+        let place = connections.vacant_entry();
+        hub.reactor.watch(&mut socket, place.key())?;
+        let socket = Arc::new(socket);
+        let connection = Connection::new(self.accepted, place.key(), peer, &socket, cx);
+        let reader = Reader::new(Arc::clone(&connection), socket, cx);
+        connection.set_reader(Job::task(cx.topic, Kind::Read(Box::new(reader))));
+        let mark = connection.output().outbox.send_after_all(&greeting);
+        place.insert(Arc::clone(&connection));
+        drop(connections);
+
+        self.failing = false;
+        tracing::debug!(client = %connection, "Connected");
+        flush(&connection, mark, cx);
+        cx.wake(connection.reader());
+        Ok(())
+    }
+
+    fn report(&mut self, cause: &dyn std::fmt::Display) {
+        if !std::mem::replace(&mut self.failing, true) {
+            tracing::warn!("Cannot take new connections: {cause}");
+        }
+    }
+}

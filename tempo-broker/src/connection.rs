@@ -1,0 +1,168 @@
+//! The part of a client connection that every worker may touch.
+
+use std::fmt;
+use std::net::{Shutdown, SocketAddr};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use mio::net::TcpStream;
+use parking_lot::{Mutex, MutexGuard};
+use tempo_core::time::Nanos;
+
+use crate::budget::Lease;
+use crate::dispatch::Footprint;
+use crate::hub::Subscription;
+use crate::inbound::Readiness;
+use crate::job::{Context, Task};
+use crate::outbound::{Outbox, WriterOnDuty};
+use crate::stats::Cause;
+use crate::topics::TopicId;
+
+pub(crate) struct Connection {
+    id: u64,
+    /// Its place among the open connections. A later one may have the same.
+    pub slot: usize,
+    peer: SocketAddr,
+    pub name: OnceLock<Box<str>>,
+    reader: OnceLock<Task>,
+    pub input: Readiness,
+    pub wants_headers: AtomicBool,
+    /// The memory of a frame that has not fully arrived, and when that frame began.
+    pub half_read: (AtomicUsize, AtomicU64),
+    /// Subscriptions that have reached their limit, for the reader to remove.
+    pub spent: Mutex<Vec<Arc<Subscription>>>,
+    /// Lock this before any connection's output, never after.
+    pub footprint: Mutex<Footprint>,
+    output: Mutex<Output>,
+}
+
+/// A connection's write half. It is locked a few times a turn, and never across a system call.
+pub(crate) struct Output {
+    pub outbox: Outbox<Task>,
+    /// `None` once closed, so that a lingering reference to the connection holds no descriptor.
+    pub socket: Option<Arc<TcpStream>>,
+    pub writer: WriterOnDuty,
+    lease: Lease,
+}
+
+/// Settles the output's memory with the budget when it is unlocked.
+pub(crate) struct OutputGuard<'a>(MutexGuard<'a, Output>);
+
+impl Connection {
+    pub fn new(
+        id: u64,
+        slot: usize,
+        peer: SocketAddr,
+        socket: &Arc<TcpStream>,
+        cx: &Context,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            slot,
+            peer,
+            name: OnceLock::new(),
+            reader: OnceLock::new(),
+            input: Readiness::default(),
+            wants_headers: AtomicBool::new(false),
+            half_read: Default::default(),
+            spent: Mutex::default(),
+            footprint: Mutex::default(),
+            output: Mutex::new(Output {
+                outbox: Outbox::new(cx.now),
+                socket: Some(Arc::clone(socket)),
+                writer: WriterOnDuty::default(),
+                lease: cx.hub.buffers.lease(0),
+            }),
+        })
+    }
+
+    pub fn set_reader(&self, reader: Task) {
+        self.reader.get_or_init(|| reader);
+    }
+
+    pub fn reader(&self) -> &Task {
+        self.reader.get().expect("a connection has its reader before anybody can find it")
+    }
+
+    pub fn output(&self) -> OutputGuard<'_> {
+        OutputGuard(self.output.lock())
+    }
+
+    /// Ends its output now, and counts and logs what is lost. The first cause given stands.
+    pub fn disconnect(&self, cause: Cause, cx: &Context) {
+        let mut output = self.output();
+        let cause = output.outbox.closed_for().unwrap_or(cause);
+        let (sent, lost) = output.outbox.close(cause);
+        let socket = output.socket.take();
+        let waiting = output.outbox.call(usize::MAX, usize::MAX);
+        drop(output);
+
+        let topics = &cx.hub.topics;
+        sent.messages().for_each(|(topic, copies)| topics[topic].counters.delivered.add(copies));
+        lost.messages().for_each(|(topic, copies)| topics[topic].count_dropped(copies, cause));
+        waiting.iter().chain([self.reader()]).for_each(|task| cx.wake(task));
+
+        let Some(socket) = socket else { return };
+        // It fails only if the client has gone already.
+        let _ = socket.shutdown(Shutdown::Write);
+        let dropped: usize = lost.messages().map(|(_, copies)| copies).sum();
+        let is_routine = matches!(cause, Cause::ClientLeft | Cause::Shutdown);
+        if is_routine && dropped == 0 {
+            return tracing::debug!(client = %self, "Closed: {cause}");
+        }
+        tracing::warn!(client = %self, dropped, "Closed: {cause}");
+        if !is_routine {
+            let blamed = lost.messages().map(|(topic, _)| topic);
+            for topic in blamed.chain((dropped == 0).then_some(TopicId::UNRESERVED)) {
+                topics[topic].count_disconnection(cause);
+            }
+        }
+    }
+
+    /// The bytes that closing it would free, and for how long they have not moved.
+    pub fn hoard(&self, now: Nanos) -> Hoard {
+        let backlog = self.output().outbox.backlog(TopicId::UNRESERVED, now);
+        let input = self.half_read.0.load(Relaxed);
+        Hoard {
+            bytes: backlog.total + input,
+            output_stalled_for: backlog.stalled_for.filter(|_| backlog.total > 0),
+            frame_age: (input > 0).then(|| now.saturating_sub(self.half_read.1.load(Relaxed))),
+        }
+    }
+}
+
+pub(crate) struct Hoard {
+    pub bytes: usize,
+    pub output_stalled_for: Option<Nanos>,
+    pub frame_age: Option<Nanos>,
+}
+
+impl fmt::Display for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.peer, self.id)?;
+        self.name.get().map_or(Ok(()), |name| write!(f, "({name:?})"))
+    }
+}
+
+impl Deref for OutputGuard<'_> {
+    type Target = Output;
+
+    fn deref(&self) -> &Output {
+        &self.0
+    }
+}
+
+impl DerefMut for OutputGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Output {
+        &mut self.0
+    }
+}
+
+impl Drop for OutputGuard<'_> {
+    fn drop(&mut self) {
+        let memory = self.outbox.memory();
+        self.lease.resize(memory);
+    }
+}

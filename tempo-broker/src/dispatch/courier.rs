@@ -1,0 +1,134 @@
+//! Sees a publisher's messages through to the sockets, over as many turns as that takes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tempo_core::Next;
+use tempo_core::time::Nanos;
+
+use super::pacer::Pacer;
+use super::parcel::Parcel;
+use super::rules::{self, Demand};
+use crate::config::WhenSlow;
+use crate::connection::Connection;
+use crate::job::{Context, MAX_TRANSFER, cost};
+use crate::outbound::{LaneRules, Mark, flush};
+
+/// While input is at hand, it is routed until each subscriber has this much to be written.
+const GATHER_EACH: usize = MAX_TRANSFER / 4;
+/// Or until all of them together have this much.
+const GATHER_ALL: usize = 16 << 20;
+/// A write smaller than this waits for the topic's other publishers, who may add to it.
+const SMALL_WRITE: usize = 16 << 10;
+
+#[derive(Default)]
+pub(crate) struct Courier {
+    /// Connections that it has added to and not yet flushed.
+    owed: VecDeque<(Arc<Connection>, Mark)>,
+    /// The bytes that it added, and to how many connections at once.
+    gathered: usize,
+    breadth: usize,
+    is_flushing: bool,
+    pacer: Pacer,
+}
+
+impl Courier {
+    pub fn owe(&mut self, connection: &Arc<Connection>, mark: Mark) {
+        self.owed.push_back((Arc::clone(connection), mark));
+    }
+
+    /// Sends the publisher `frame`, after all that has been routed to it.
+    pub fn send_after_all(&mut self, publisher: &Arc<Connection>, frame: &[u8], cx: &Context) {
+        let mut output = publisher.output();
+        self.owe(publisher, output.outbox.send_after_all(frame));
+        if output.outbox.bytes() >= cx.hub.limits.max_pending {
+            self.pacer.watch(publisher);
+        }
+    }
+
+    pub(super) fn hand_over<'t>(
+        &mut self,
+        parcels: impl ExactSizeIterator<Item = Parcel<'t>>,
+        publisher: &Connection,
+        cx: &Context,
+    ) {
+        let topic = cx.topic;
+        let lane = LaneRules {
+            topic: topic.id,
+            share_percent: topic.scheduled.share().as_percent(),
+            drops_oldest: topic.when_slow == WhenSlow::DropOldest,
+        };
+        let short_of_memory = cx.hub.buffers.is_exhausted();
+        self.breadth = self.breadth.max(parcels.len());
+        let mut footprint = publisher.footprint.lock();
+        let mut witness = footprint.witnesses(topic.id, cx.now);
+        let mut copies = 0;
+        for mut parcel in parcels {
+            parcel.settle_count(cx);
+            let Some(ticket) = parcel.ticket.take() else { continue };
+            let (connection, (messages, bytes)) = (parcel.connection, parcel.contents());
+            copies += messages;
+            self.gathered += bytes;
+            let mut output = connection.output();
+            let delivery = output.outbox.deliver(ticket, lane, parcel.into_chunks());
+            let backlog = output.outbox.backlog(topic.id, cx.now);
+            drop(output);
+            match delivery {
+                Ok(mark) => self.owe(connection, mark),
+                Err(cause) => topic.count_dropped(messages, cause),
+            }
+            if rules::is_behind(&backlog, short_of_memory, &cx.hub.limits) {
+                self.pacer.watch(connection);
+            } else if messages > 0 {
+                witness(connection);
+            }
+        }
+        topic.counters.copies.add(copies);
+    }
+
+    /// Begins a turn by going on with the writes that an earlier one left. Returns whether there
+    /// is time for anything else.
+    pub fn resume(&mut self, cx: &mut Context) -> bool {
+        if self.is_flushing {
+            self.flush(cx);
+        }
+        !self.is_flushing && cx.left() > cost::TURN / 2
+    }
+
+    /// Deals with subscribers that are behind. Returns until when the publisher must pause.
+    pub fn pause(
+        &mut self,
+        publisher: &Connection,
+        demand: Demand,
+        cx: &mut Context,
+    ) -> Option<Nanos> {
+        self.pacer.check(publisher, demand, cx)
+    }
+
+    /// Ends a turn after which the job would do `next`, and says what it must do instead.
+    pub fn conclude(&mut self, next: Next, has_input_at_hand: bool, cx: &mut Context) -> Next {
+        let enough = GATHER_ALL.min(GATHER_EACH * self.breadth);
+        let gathers_more = next == Next::Again && has_input_at_hand && self.gathered < enough;
+        if !self.owed.is_empty() && !gathers_more {
+            self.is_flushing = true;
+            let is_small = self.gathered < SMALL_WRITE * self.breadth.max(1);
+            if !(is_small && cx.topic.scheduled.has_waiting_tasks()) {
+                self.flush(cx);
+            }
+        }
+        if self.is_flushing || self.pacer.has_news() { Next::Again } else { next }
+    }
+
+    /// Makes at least one write, while the bytes are still in the cache.
+    fn flush(&mut self, cx: &mut Context) {
+        while let Some((connection, mark)) = self.owed.pop_front() {
+            cx.spend(cost::COPY);
+            flush(&connection, mark, cx);
+            if cx.is_over() && !self.owed.is_empty() {
+                return;
+            }
+        }
+        self.owed = VecDeque::new();
+        (self.gathered, self.breadth, self.is_flushing) = (0, 0, false);
+    }
+}

@@ -1,0 +1,239 @@
+//! Routes one publisher's messages in one topic, for one turn.
+//!
+//! Nothing here locks or allocates per message. Frames are gathered in a parcel for each receiving
+//! connection, and [`Router::commit`] hands each parcel over under one lock.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tempo_core::rcu::Pin;
+
+use super::Courier;
+use super::parcel::Parcels;
+use super::route::{Rota, Route, Shape};
+use crate::connection::Connection;
+use crate::hub::{Hub, Subscription};
+use crate::job::{Context, cost};
+use crate::outbound::Chunk;
+use crate::protocol::{Options, Publish, reply};
+
+/// Bytes are shared only if there are this many: fewer are quicker to copy than to count.
+const MIN_SHARED: usize = 512;
+/// And only if it saves copying this many in all.
+const MIN_SAVED: usize = 8 << 10;
+
+/// What a worker keeps from one router to the next.
+#[derive(Default)]
+pub(crate) struct Desk {
+    parcel_index: Vec<u32>,
+    rota: Rota,
+}
+
+pub(crate) struct Router<'t> {
+    hub: &'t Hub,
+    pin: &'t Pin,
+    publisher: &'t Arc<Connection>,
+    pub options: Options,
+    /// The buffer that the input lies in, if subscribers may keep slices of it.
+    owner: Option<&'t Bytes>,
+    route: Route<'t>,
+    parcels: Parcels<'t>,
+    rota: &'t mut Rota,
+    visits: u32,
+    routed: usize,
+    unmatched: usize,
+}
+
+/// A message and those that repeat its control line, and how their bytes reach a subscriber.
+struct Batch<'t> {
+    message: Publish<'t>,
+    frames: &'t [u8],
+    count: usize,
+    method: Method<'t>,
+}
+
+enum Method<'t> {
+    Copy,
+    /// One large body, behind each subscriber's own control line.
+    ShareBody(Bytes),
+    /// Whole frames, the same for all subscribers with the same sid and taste for headers.
+    ShareFrames(Option<(&'t [u8], bool, Bytes)>),
+}
+
+impl<'t> Router<'t> {
+    pub fn new(
+        publisher: &'t Arc<Connection>,
+        options: Options,
+        owner: Option<&'t Bytes>,
+        hub: &'t Hub,
+        pin: &'t Pin,
+        desk: &'t mut Desk,
+    ) -> Self {
+        Self {
+            hub,
+            pin,
+            publisher,
+            options,
+            owner,
+            route: Route::default(),
+            parcels: Parcels::new(&mut desk.parcel_index),
+            rota: &mut desk.rota,
+            visits: 0,
+            routed: 0,
+            unmatched: 0,
+        }
+    }
+
+    /// Routes `message`, with which `input` begins, and perhaps some that repeat it there.
+    /// Returns how many messages that was.
+    #[inline]
+    pub fn publish(&mut self, message: Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
+        if message.subject != self.route.subject {
+            self.route.find(message.subject, self.hub, self.pin);
+        }
+        if let Some(reply) = message.reply.filter(|_| cx.topic.replies) {
+            self.hub.topics.replies.expect(reply, cx.topic.id, cx.now);
+        }
+        let mut batch = self.plan(message, input, cx);
+        let skipped = (!self.options.echo).then_some(self.publisher);
+        let mut offer = |subscription: &'t Arc<Subscription>| match skipped {
+            Some(publisher) if Arc::ptr_eq(publisher, &subscription.subscriber) => 0,
+            _ => batch.deliver(subscription, &mut self.parcels, cx),
+        };
+        let mut reached = self.route.plain().fold(0, |most, plain| most.max(offer(plain)));
+        for members in self.route.groups() {
+            reached |= usize::from(self.rota.offer(&members, |member| offer(member) > 0));
+        }
+        cx.spend(batch.count * cost::MESSAGE);
+        self.routed += reached;
+        if reached < batch.count {
+            self.nobody_heard(&message, batch.count - reached, cx);
+        }
+        batch.count
+    }
+
+    /// Answers the publisher, in order with the messages that it gets from itself.
+    pub fn answer(&mut self, frame: &[u8], cx: &mut Context) {
+        cx.spend(cost::COPY);
+        self.parcels.of(self.publisher, cx).answer(frame);
+    }
+
+    /// Call this after changing the subscriptions.
+    pub fn forget_route(&mut self) {
+        self.route.subject = &[];
+    }
+
+    /// Puts what has been routed so far into the subscribers' lanes.
+    pub fn commit(&mut self, courier: &mut Courier, cx: &mut Context) {
+        cx.topic.counters.routed.add(std::mem::take(&mut self.routed));
+        cx.topic.counters.unmatched.add(std::mem::take(&mut self.unmatched));
+        if !self.parcels.all.is_empty() {
+            courier.hand_over(self.parcels.all.drain(..), self.publisher, cx);
+        }
+    }
+
+    #[inline]
+    fn plan(&mut self, message: Publish<'t>, input: &'t [u8], cx: &mut Context) -> Batch<'t> {
+        let (len, fan_out) = (message.len(), self.route.fan_out);
+        let worth_sharing =
+            |bytes: usize, spared: usize| bytes >= MIN_SHARED && bytes * spared >= MIN_SAVED;
+        let mut batch = Batch { message, frames: &input[..len], count: 1, method: Method::Copy };
+        let body = message.body;
+        // A slice keeps its whole buffer alive, so it has to be most of it.
+        if let Some(owner) = self.owner.filter(|owner| len >= MIN_SAVED.max(owner.len() / 2)) {
+            batch.method = Method::ShareBody(owner.slice_ref(body));
+        } else if worth_sharing(body.len(), fan_out.saturating_sub(1)) {
+            cx.spend(body.len());
+            batch.method = Method::ShareBody(self.hub.buffers.hold(body.to_vec()));
+        } else if message.is_repeated_by(&input[len..])
+            && let Shape::Framings(framings) = self.shape(cx)
+        {
+            let spared = fan_out - framings;
+            let most = |copies: usize| cx.left() / (cost::MESSAGE + copies * (cost::COPY + len));
+            let shared = message.with_repeats(input, most(framings).min(Chunk::TARGET / len));
+            if worth_sharing(shared.len(), spared) {
+                (batch.frames, batch.method) = (shared, Method::ShareFrames(None));
+            } else {
+                batch.frames = &shared[..shared.len().min((1 + most(fan_out)) * len)];
+            }
+            batch.count = batch.frames.len() / len;
+        }
+        batch
+    }
+
+    #[inline]
+    fn shape(&mut self, cx: &mut Context) -> Shape {
+        if let Some(shape) = self.route.shape {
+            return shape;
+        }
+        self.visits += 1;
+        let (mut framings, mut previous) = (0, None);
+        let each_once = self.route.plain().all(|subscription| {
+            let parcel = self.parcels.of(&subscription.subscriber, cx);
+            let framing = Some((&subscription.sid, parcel.wants_headers));
+            framings += usize::from(std::mem::replace(&mut previous, framing) != framing);
+            std::mem::replace(&mut parcel.visited, self.visits) != self.visits
+        });
+        let together = each_once && self.route.groups().next().is_none();
+        *self.route.shape.insert(if together { Shape::Framings(framings) } else { Shape::OneByOne })
+    }
+
+    /// Counts messages that reached nobody, and tells a publisher that asked to know.
+    #[inline(never)]
+    fn nobody_heard(&mut self, message: &Publish<'t>, messages: usize, cx: &mut Context) {
+        self.unmatched += messages;
+        let Some(inbox) = message.reply.filter(|_| self.options.no_responders) else { return };
+        self.route.find(inbox, self.hub, self.pin);
+        let is_own = |sub: &&Arc<Subscription>| Arc::ptr_eq(&sub.subscriber, self.publisher);
+        let Some(own) = self.route.plain().filter(is_own).find(|sub| !sub.is_spent()) else {
+            return;
+        };
+        let body = reply::no_responders_body(message.subject);
+        let header_len = Some(body.len() - "\r\n".len());
+        let notice = Publish { line: &[], subject: inbox, reply: None, header_len, body: &body };
+        let mut frame = Vec::new();
+        notice.write_line(&own.sid, true, &mut frame);
+        frame.extend_from_slice(&body);
+        (0..messages).for_each(|_| self.answer(&frame, cx));
+    }
+}
+
+impl<'t> Batch<'t> {
+    /// Gives `subscription` as many of the messages as it may have, and says how many.
+    #[inline]
+    fn deliver(
+        &mut self,
+        subscription: &'t Arc<Subscription>,
+        parcels: &mut Parcels<'t>,
+        cx: &mut Context,
+    ) -> usize {
+        let parcel = parcels.of(&subscription.subscriber, cx);
+        let admitted = parcel.admit(subscription, self.count, cx);
+        let (sid, message) = (&*subscription.sid, &self.message);
+        match &mut self.method {
+            _ if admitted == 0 => cx.spend(cost::COPY),
+            Method::ShareBody(body) => {
+                cx.spend(4 * cost::COPY);
+                parcel.share_body(sid, message, body);
+            }
+            Method::ShareFrames(latest) if admitted == self.count => {
+                let headers = parcel.wants_headers;
+                latest.take_if(|latest| (latest.0, latest.1) != (sid, headers));
+                let (.., framed) = latest.get_or_insert_with(|| {
+                    cx.spend(admitted * cost::COPY + self.frames.len());
+                    let bound = message.line_bound(sid) + message.body.len();
+                    let mut framed = Vec::with_capacity(admitted * bound);
+                    message.write_repeats(self.frames, sid, headers, &mut framed);
+                    (sid, headers, cx.hub.buffers.hold(framed))
+                });
+                cx.spend(4 * cost::COPY);
+                parcel.share(framed.clone(), admitted);
+            }
+            _ => {
+                cx.spend(admitted * (cost::COPY + message.len()));
+                parcel.copy(sid, message, &self.frames[..admitted * message.len()]);
+            }
+        }
+        admitted
+    }
+}

@@ -1,0 +1,62 @@
+//! What all the workers share.
+
+use std::io;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use slab::Slab;
+use tempo_core::{Scheduler, Settings};
+
+use crate::budget::Budget;
+use crate::config::{Config, Limits};
+use crate::connection::Connection;
+use crate::job::Job;
+use crate::protocol::{FrameLimits, Info};
+use crate::reactor::Reactor;
+use crate::reclaim::Reclaimer;
+use crate::routing::{self, Table};
+use crate::shutdown::Shutdown;
+use crate::topics::{QUEUE_MEMORY_DIVISOR, Topics};
+
+pub(crate) type Subscription = routing::Subscription<Arc<Connection>>;
+
+pub(crate) struct Hub {
+    pub limits: Limits,
+    pub info: Info,
+    pub scheduler: Scheduler<Job>,
+    pub topics: Topics,
+    pub subscriptions: Table<Arc<Connection>>,
+    /// Indexed by [`Connection::slot`].
+    pub connections: RwLock<Slab<Arc<Connection>>>,
+    pub reactor: Reactor,
+    /// The memory for backlogs and half-read frames: all that is not set aside for queues.
+    pub buffers: Arc<Budget>,
+    pub reclaimer: Reclaimer,
+    pub shutdown: Shutdown,
+}
+
+impl Hub {
+    pub fn new(config: Config, workers: NonZeroUsize, address: SocketAddr) -> io::Result<Self> {
+        let scheduler = Scheduler::new(Settings { workers, ..Settings::default() });
+        let memory = config.limits.memory;
+        Ok(Self {
+            info: Info::new(address, config.limits.max_payload),
+            topics: Topics::new(&config, &scheduler),
+            scheduler,
+            subscriptions: Table::new(),
+            connections: RwLock::default(),
+            reactor: Reactor::new()?,
+            buffers: Budget::new(memory - memory / QUEUE_MEMORY_DIVISOR),
+            reclaimer: Reclaimer::default(),
+            shutdown: Shutdown::default(),
+            limits: config.limits,
+        })
+    }
+
+    pub fn frame_limits(&self) -> FrameLimits {
+        let Limits { max_payload, max_control_line, .. } = self.limits;
+        FrameLimits { max_payload, max_control_line }
+    }
+}

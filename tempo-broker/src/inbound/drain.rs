@@ -1,0 +1,82 @@
+//! The job of routing one flow's messages, in its own topic's turns.
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use tempo_core::{Flow, Next, rcu};
+
+use crate::connection::Connection;
+use crate::dispatch::{Courier, Demand, Router};
+use crate::job::Context;
+use crate::protocol::{self, Op, Options, Parsed};
+use crate::worker::Scratch;
+
+/// Consecutive messages of one flow: whole, valid frames as the publisher sent them.
+pub(super) struct Run {
+    pub frames: Bytes,
+    pub messages: usize,
+    pub options: Options,
+    /// The reader keeps the other ends of these, and so sees when the run is gone.
+    pub _leashes: [Arc<()>; 2],
+}
+
+pub(crate) struct Drain {
+    publisher: Arc<Connection>,
+    flow: Arc<Flow<Run>>,
+    /// What is left of the run at the head of the flow.
+    run: Option<Run>,
+    courier: Courier,
+}
+
+impl Drain {
+    pub(super) fn new(publisher: Arc<Connection>, flow: Arc<Flow<Run>>) -> Self {
+        Self { publisher, flow, run: None, courier: Courier::default() }
+    }
+
+    pub fn run(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
+        if !self.courier.resume(cx) {
+            return Next::Again;
+        }
+        self.run = self.run.take().or_else(|| self.flow.pop());
+        let demand = match self.run {
+            Some(_) => self.publisher.footprint.lock().demand,
+            None => Demand::Nothing,
+        };
+        let next = match self.courier.pause(&self.publisher, demand, cx) {
+            Some(until) => cx.sleep_until(until),
+            None => self.route(scratch, cx),
+        };
+        self.courier.conclude(next, self.run.is_some(), cx)
+    }
+
+    fn route(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
+        let (hub, pin) = (cx.hub, rcu::pin());
+        let limits = hub.frame_limits();
+        while let Some(run) = &mut self.run {
+            if cx.is_over() {
+                return Next::Again;
+            }
+            let mut input = &run.frames[..];
+            let mut router =
+                Router::new(&self.publisher, run.options, None, hub, &pin, &mut scratch.desk);
+            while !input.is_empty() && !cx.is_over() {
+                let Ok(Parsed::Frame { op: Op::Publish(message), len }) =
+                    protocol::parse(input, &limits)
+                else {
+                    unreachable!("a run holds only publishes that have been parsed before");
+                };
+                input = &input[len * router.publish(message, input, cx)..];
+            }
+            router.commit(&mut self.courier, cx);
+            let routed = run.frames.len() - input.len();
+            drop(router);
+            run.frames.advance(routed);
+            if run.frames.is_empty() {
+                self.run = self.flow.pop();
+                // It may be waiting for room, or for a barrier.
+                cx.wake(self.publisher.reader());
+            }
+        }
+        Next::Wait
+    }
+}

@@ -1,0 +1,210 @@
+//! Reads a socket into the worker's buffer, and keeps only what a turn leaves over.
+
+use std::io::{ErrorKind, Read};
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use bytes::Bytes;
+use mio::net::TcpStream;
+use tempo_core::time::Nanos;
+
+use crate::budget::Lease;
+use crate::config::Limits;
+use crate::job::{Context, MAX_TRANSFER, cost};
+
+/// A connection's first read is small, so that it is cheap to let it go first.
+const MIN_READ: usize = 16 << 10;
+/// A longer frame is gathered in a buffer of its own, which its subscribers then share.
+const LARGE_FRAME: usize = 32 << 10;
+
+/// Room for one read, behind the beginning of any frame that is not large.
+pub(crate) fn read_buffer(limits: &Limits) -> Box<[u8]> {
+    // A line may have as many blanks after its verb as it has bytes of arguments.
+    vec![0; MAX_TRANSFER + LARGE_FRAME + 2 * limits.max_control_line].into()
+}
+
+/// What the poller knows of a socket's read half. Its events are edges, each reported once.
+#[derive(Default)]
+pub(crate) struct Readiness(AtomicU8);
+
+const READABLE: u8 = 1;
+const HUNG_UP: u8 = 2;
+
+impl Readiness {
+    /// Notes that the socket may have input. Wake its reader afterwards.
+    pub fn signal(&self, hung_up: bool) {
+        self.0.fetch_or(if hung_up { READABLE | HUNG_UP } else { READABLE }, AcqRel);
+    }
+
+    pub fn is_signalled(&self) -> bool {
+        self.0.load(Acquire) != 0
+    }
+
+    /// Reads once. `None` is the end of the stream, whether orderly or not.
+    pub(super) fn read(&self, mut socket: &TcpStream, buffer: &mut [u8]) -> Option<usize> {
+        // Cleared first, so that an edge during the read is not lost.
+        let hung_up = self.0.swap(0, AcqRel) & HUNG_UP != 0;
+        match socket.read(buffer) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Some(0),
+            Ok(0) | Err(_) => None,
+            Ok(len) => {
+                // A short read has emptied the socket, which saves asking again; but no further
+                // edge will announce an end that has come already.
+                if len == buffer.len() || hung_up {
+                    self.signal(hung_up);
+                }
+                Some(len)
+            }
+        }
+    }
+}
+
+pub(super) struct Input {
+    pub socket: Arc<TcpStream>,
+    carry: Carry,
+    /// For a partial frame. Other input has a lease of its own.
+    lease: Lease,
+    read_size: usize,
+    /// How many bytes the latest read got, and whether it left more in the socket.
+    pub latest_read: (usize, bool),
+}
+
+enum Carry {
+    /// The beginning of a frame, or nothing.
+    Partial { bytes: Vec<u8>, frame_len: usize, since: Nanos },
+    /// Input that a turn did not get to.
+    Unread { buffer: Bytes, start: usize },
+}
+
+const NOTHING: Carry = Carry::Partial { bytes: Vec::new(), frame_len: 0, since: 0 };
+
+/// Input for one turn, from the start of a frame.
+pub(super) enum Portion<'a> {
+    Borrowed(&'a [u8]),
+    Held { buffer: Bytes, start: usize },
+}
+
+/// What is behind the part of a portion that was consumed.
+#[derive(Clone, Copy)]
+pub(super) enum Rest {
+    Frames,
+    /// The beginning of a frame, of this length if that is known yet.
+    Partial(Option<usize>),
+}
+
+impl Portion<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Held { buffer, start } => &buffer[*start..],
+        }
+    }
+
+    pub fn owner(&self) -> Option<&Bytes> {
+        if let Self::Held { buffer, .. } = self { Some(buffer) } else { None }
+    }
+}
+
+impl Input {
+    pub fn new(socket: Arc<TcpStream>, cx: &Context) -> Self {
+        let lease = cx.hub.buffers.lease(0);
+        Self { socket, carry: NOTHING, lease, read_size: MIN_READ, latest_read: (0, false) }
+    }
+
+    /// Whether there is input that needs no read.
+    pub fn has_unread(&self) -> bool {
+        matches!(self.carry, Carry::Unread { .. })
+    }
+
+    /// Whether the next read would set memory aside for a large frame.
+    pub fn needs_memory(&self) -> bool {
+        matches!(&self.carry, Carry::Partial { bytes, frame_len, .. }
+            if *frame_len > LARGE_FRAME.max(bytes.capacity()))
+    }
+
+    /// The memory of a partial frame, and when it began.
+    pub fn half_read(&self) -> (usize, Nanos) {
+        match &self.carry {
+            Carry::Partial { bytes, since, .. } => (bytes.capacity(), *since),
+            Carry::Unread { .. } => (0, 0),
+        }
+    }
+
+    pub fn restart_frame_clock(&mut self, now: Nanos) {
+        if let Carry::Partial { since, .. } = &mut self.carry {
+            *since = now;
+        }
+    }
+
+    /// The next input, which may be none. `None` is the end of the stream.
+    pub fn next<'a>(
+        &mut self,
+        readiness: &Readiness,
+        buffer: &'a mut [u8],
+        cx: &mut Context,
+    ) -> Option<Portion<'a>> {
+        let (partial, frame_len) = match &mut self.carry {
+            Carry::Partial { bytes, frame_len, .. } => (bytes, *frame_len),
+            Carry::Unread { buffer, start } => {
+                let portion = Portion::Held { buffer: mem::take(buffer), start: *start };
+                self.carry = NOTHING;
+                return Some(portion);
+            }
+        };
+        let is_large = frame_len > LARGE_FRAME;
+        let (start, size) = match is_large {
+            true => (0, MAX_TRANSFER.min(frame_len - partial.len())),
+            false if cx.hub.buffers.is_exhausted() => (partial.len(), MIN_READ),
+            false => (partial.len(), self.read_size),
+        };
+        let len = readiness.read(&self.socket, &mut buffer[start..start + size])?;
+        cx.spend(cost::SYSTEM_CALL + len / 2);
+        self.latest_read = (len, len == size);
+        if !is_large {
+            self.read_size = (len * if len == size { 4 } else { 2 }).clamp(MIN_READ, MAX_TRANSFER);
+            buffer[..start].copy_from_slice(partial);
+            return Some(Portion::Borrowed(&buffer[..start + len]));
+        }
+        partial.reserve_exact(frame_len - partial.len());
+        partial.extend_from_slice(&buffer[..len]);
+        if partial.len() < frame_len {
+            self.lease.resize(partial.capacity());
+            return Some(Portion::Borrowed(&[]));
+        }
+        let buffer = cx.hub.buffers.hold(mem::take(partial));
+        self.discard();
+        Some(Portion::Held { buffer, start: 0 })
+    }
+
+    /// Keeps what is left of `portion` for a later turn.
+    pub fn keep(&mut self, portion: Portion, consumed: usize, rest: Rest, cx: &Context) {
+        if portion.bytes().is_empty() {
+            return;
+        }
+        let left = &portion.bytes()[consumed..];
+        self.carry = match (rest, &portion) {
+            _ if left.is_empty() => NOTHING,
+            (Rest::Partial(frame_len), _) => {
+                let since = if consumed == 0 { self.half_read().1 } else { 0 };
+                let since = if since == 0 { cx.now } else { since };
+                Carry::Partial { bytes: left.to_vec(), frame_len: frame_len.unwrap_or(0), since }
+            }
+            (Rest::Frames, Portion::Held { buffer, start }) => {
+                Carry::Unread { buffer: buffer.clone(), start: start + consumed }
+            }
+            (Rest::Frames, Portion::Borrowed(_)) => {
+                // Reading more than a turn can route only makes this copy longer.
+                self.read_size = self.read_size.min(consumed.max(MAX_TRANSFER / 4));
+                Carry::Unread { buffer: cx.hub.buffers.hold(left.to_vec()), start: 0 }
+            }
+        };
+        self.lease.resize(self.half_read().0);
+    }
+
+    pub fn discard(&mut self) {
+        self.carry = NOTHING;
+        self.lease.resize(0);
+    }
+}

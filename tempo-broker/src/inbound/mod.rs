@@ -1,0 +1,13 @@
+//! From a client's socket to the router, directly or through its flows.
+
+mod closer;
+mod drain;
+mod flows;
+mod input;
+mod keep_alive;
+mod reader;
+mod session;
+
+pub(crate) use drain::Drain;
+pub(crate) use input::{Readiness, read_buffer};
+pub(crate) use reader::Reader;

@@ -1,0 +1,158 @@
+//! The kinds of work that the scheduler divides, and what one turn of it may do.
+
+use smallvec::SmallVec;
+use tempo_core::time::{self, Nanos};
+use tempo_core::{Next, Turn};
+
+use crate::acceptor::Acceptor;
+use crate::hub::Hub;
+use crate::inbound::{Drain, Reader};
+use crate::outbound::Writer;
+use crate::timers::Alarm;
+use crate::topics::{Topic, TopicId};
+use crate::worker::{Scratch, Worker};
+
+pub(crate) type Task = tempo_core::Task<Job>;
+
+/// Estimates that bound a turn without reading the clock. The unit is one byte moved; the ratios
+/// are rough readings of profiles. Topics are charged measured time, not these.
+pub(crate) mod cost {
+    pub const MESSAGE: usize = 64;
+    pub const COPY: usize = 48;
+    pub const RECEIVER: usize = 512;
+    pub const SUBSCRIPTION: usize = 4 << 10;
+    pub const SYSTEM_CALL: usize = 16 << 10;
+    pub const CONNECTION: usize = 128 << 10;
+    /// What one turn may spend.
+    pub const TURN: usize = 512 << 10;
+}
+
+/// The most that one read or write moves.
+pub(crate) const MAX_TRANSFER: usize = 256 << 10;
+
+/// A turn is charged at most this, plus a nanosecond for each unit that it spent: several times
+/// what it should take. Any more is taken to be time in which the kernel ran something else.
+const CHARGE_ALLOWANCE: Nanos = 30_000;
+
+pub(crate) struct Job {
+    kind: Kind,
+    topic: TopicId,
+    alarm: Alarm,
+}
+
+pub(crate) enum Kind {
+    Accept(Acceptor),
+    Read(Box<Reader>),
+    Drain(Box<Drain>),
+    Write(Writer),
+}
+
+/// What a job can reach, and ask for, during its turn.
+pub(crate) struct Context<'a> {
+    pub hub: &'a Hub,
+    pub worker: &'a Worker,
+    pub task: Task,
+    /// The topic whose turn it is.
+    pub topic: &'a Topic,
+    /// When the turn began.
+    pub now: Nanos,
+    spent: usize,
+    wake_at: Option<Nanos>,
+    next_topic: TopicId,
+    passed_on: SmallVec<[(TopicId, Nanos); 2]>,
+}
+
+impl Job {
+    pub fn task(topic: &Topic, kind: Kind) -> Task {
+        topic.scheduled.task(Self { kind, topic: topic.id, alarm: Alarm::default() })
+    }
+
+    /// Runs and finishes a turn that began at `now`. Returns when it ended.
+    pub fn run(mut turn: Turn<Self>, worker: &Worker, scratch: &mut Scratch, now: Nanos) -> Nanos {
+        let (hub, task) = (&*worker.hub, turn.task());
+        let job = turn.job();
+        let mut cx = Context {
+            hub,
+            worker,
+            task,
+            topic: &hub.topics[job.topic],
+            now,
+            spent: 0,
+            wake_at: None,
+            next_topic: job.topic,
+            passed_on: SmallVec::new(),
+        };
+        let next = match &mut job.kind {
+            Kind::Accept(acceptor) => acceptor.run(&mut cx),
+            Kind::Read(reader) => reader.run(scratch, &mut cx),
+            Kind::Drain(drain) => drain.run(scratch, &mut cx),
+            Kind::Write(writer) => writer.run(&mut cx),
+        };
+        match (next, cx.wake_at) {
+            (Next::Done, _) => hub.reactor.cancel_alarm(&mut job.alarm),
+            (_, Some(at)) => hub.reactor.set_alarm(&mut job.alarm, &cx.task, at),
+            _ => {}
+        }
+        job.topic = cx.next_topic;
+        turn.move_to(&hub.topics[cx.next_topic].scheduled);
+        turn.limit_charge(CHARGE_ALLOWANCE + cx.spent as Nanos);
+        for (topic, cost) in cx.passed_on {
+            turn.pass_on(&hub.topics[topic].scheduled, cost);
+        }
+        let now = time::now();
+        turn.finish(next, now);
+        now
+    }
+}
+
+impl Context<'_> {
+    #[inline]
+    pub fn spend(&mut self, cost: usize) {
+        self.spent += cost;
+    }
+
+    /// What the turn may still spend.
+    #[inline]
+    pub fn left(&self) -> usize {
+        cost::TURN.saturating_sub(self.spent)
+    }
+
+    #[inline]
+    pub fn is_over(&self) -> bool {
+        self.spent >= cost::TURN
+    }
+
+    pub fn wake(&self, task: &Task) {
+        self.worker.wake(task, self.now);
+    }
+
+    /// Asks for a turn at `at`, or sooner. Only the earliest wish of a turn is kept, so ask anew
+    /// in each.
+    pub fn wake_at(&mut self, at: Nanos) {
+        self.wake_at = Some(self.wake_at.map_or(at, |earlier| earlier.min(at)));
+    }
+
+    pub fn sleep_until(&mut self, at: Nanos) -> Next {
+        self.wake_at(at);
+        Next::Wait
+    }
+
+    /// Gives the job's later turns to `topic`.
+    pub fn move_to(&mut self, topic: TopicId) {
+        self.next_topic = topic;
+    }
+
+    /// Divides the time since `began` among topics, by their parts of `whole`.
+    pub fn pass_on(
+        &mut self,
+        parts: impl IntoIterator<Item = (TopicId, usize)>,
+        whole: usize,
+        began: Nanos,
+    ) {
+        let (own, mut elapsed) = (self.topic.id, None);
+        for (topic, part) in parts.into_iter().filter(|&(topic, part)| topic != own && part > 0) {
+            let elapsed = *elapsed.get_or_insert_with(|| time::now() - began);
+            self.passed_on.push((topic, elapsed * part as Nanos / whole as Nanos));
+        }
+    }
+}

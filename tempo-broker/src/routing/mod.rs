@@ -1,0 +1,12 @@
+//! Who gets a message, and in which topic it travels.
+
+mod audience;
+mod hash_trie;
+mod replies;
+mod subscription;
+mod table;
+
+pub(crate) use audience::{Audience, Group};
+pub(crate) use replies::Replies;
+pub(crate) use subscription::Subscription;
+pub(crate) use table::{Matches, Table};

@@ -1,0 +1,102 @@
+//! Remembers which topic each recent request was in, so that its replies can travel there too.
+//!
+//! This is a cache of fixed size, written without locks. A reply whose request has been forgotten
+//! is delivered all the same, in the topic that its subject selects.
+
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::quality::RandomState;
+use tempo_core::time::Nanos;
+
+use crate::topics::TopicId;
+
+/// 4 MiB. With 10,000 requests open, about one in 50,000 is pushed out before its reply.
+const BUCKETS: usize = 1 << 16;
+const WAYS: usize = 4;
+/// How long after the request, or the latest reply, a reply subject is remembered.
+const LIFETIME: Nanos = 120_000_000_000;
+
+#[derive(Default)]
+pub(crate) struct Replies {
+    /// Made at the first request.
+    buckets: OnceLock<Box<[Bucket]>>,
+    hasher: RandomState,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Bucket([Slot; WAYS]);
+
+#[derive(Default)]
+struct Slot {
+    /// The 48 bits of the subject's hash that did not choose the bucket, then the topic.
+    entry: AtomicU64,
+    expires: AtomicU64,
+}
+
+impl Replies {
+    /// Notes that replies to `subject` belong to `topic`. The socket that carries the request to
+    /// its responder orders this before their lookup.
+    pub fn expect(&self, subject: &[u8], topic: TopicId, now: Nanos) {
+        let buckets =
+            self.buckets.get_or_init(|| (0..BUCKETS).map(|_| Bucket::default()).collect());
+        let hash = self.hasher.hash_one(subject);
+        let bucket = &buckets[hash as usize % BUCKETS];
+        let slot = bucket.find(hash).map_or_else(|| bucket.oldest(), |(slot, _)| slot);
+        slot.entry.store(hash >> 16 << 16 | u64::from(topic.0), Relaxed);
+        slot.expires.store(now + LIFETIME, Relaxed);
+    }
+
+    /// The topic of the request that named `subject` for its replies.
+    #[inline]
+    pub fn topic_of(&self, subject: &[u8], now: Nanos) -> Option<TopicId> {
+        let buckets = self.buckets.get()?;
+        let hash = self.hasher.hash_one(subject);
+        let (slot, topic) = buckets[hash as usize % BUCKETS].find(hash)?;
+        (now < slot.expires.load(Relaxed)).then(|| {
+            // A stream of replies must stay in one topic, or later ones could overtake.
+            slot.expires.store(now + LIFETIME, Relaxed);
+            topic
+        })
+    }
+}
+
+impl Bucket {
+    fn find(&self, hash: u64) -> Option<(&Slot, TopicId)> {
+        self.0.iter().find_map(|slot| {
+            let entry = slot.entry.load(Relaxed);
+            (entry >> 16 == hash >> 16).then_some((slot, TopicId(entry as u16)))
+        })
+    }
+
+    fn oldest(&self) -> &Slot {
+        self.0.iter().min_by_key(|slot| slot.expires.load(Relaxed)).expect("a bucket has slots")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_request_decides_and_replies_keep_it_alive() {
+        let replies = Replies::default();
+        assert_eq!(replies.topic_of(b"inbox", 0), None);
+        replies.expect(b"inbox", TopicId(1), 0);
+        replies.expect(b"inbox", TopicId(2), 0);
+        assert_eq!(replies.topic_of(b"other", 0), None);
+        assert_eq!(replies.topic_of(b"inbox", LIFETIME - 1), Some(TopicId(2)));
+        assert_eq!(replies.topic_of(b"inbox", LIFETIME + 1), Some(TopicId(2)));
+        assert_eq!(replies.topic_of(b"inbox", 3 * LIFETIME), None);
+    }
+
+    #[test]
+    fn recent_requests_survive_a_full_cache() {
+        let (replies, total) = (Replies::default(), 4 * (BUCKETS * WAYS) as u64);
+        (0..total).for_each(|n| replies.expect(&n.to_le_bytes(), TopicId(1), n));
+        assert!((total - 100..total).all(|n| replies.topic_of(&n.to_le_bytes(), total).is_some()));
+    }
+}

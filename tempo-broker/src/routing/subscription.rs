@@ -1,0 +1,73 @@
+//! One subscription, and the count that ends it.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+const UNLIMITED: u64 = u64::MAX;
+
+/// A subscriber's interest in a pattern. Routing does not look inside the subscriber, `S`.
+pub(crate) struct Subscription<S> {
+    pub subscriber: S,
+    pub sid: Box<[u8]>,
+    pub(super) pattern: Box<[u8]>,
+    pub(super) queue: Option<Box<[u8]>>,
+    /// Rises with each subscription made.
+    pub(super) serial: u64,
+    /// Messages so far. While there is no limit, workers add theirs once a turn.
+    delivered: AtomicU64,
+    /// How many messages it gets in all.
+    limit: AtomicU64,
+    reported: AtomicBool,
+}
+
+impl<S> Subscription<S> {
+    pub(super) fn new(
+        subscriber: S,
+        pattern: &[u8],
+        queue: Option<&[u8]>,
+        sid: &[u8],
+        serial: u64,
+    ) -> Self {
+        Self {
+            subscriber,
+            sid: sid.into(),
+            pattern: pattern.into(),
+            queue: queue.map(Box::from),
+            serial,
+            delivered: AtomicU64::new(0),
+            limit: AtomicU64::new(UNLIMITED),
+            reported: AtomicBool::new(false),
+        }
+    }
+
+    pub fn pattern(&self) -> &[u8] {
+        &self.pattern
+    }
+
+    #[inline]
+    pub fn is_limited(&self) -> bool {
+        self.limit.load(Relaxed) != UNLIMITED
+    }
+
+    /// Ends it after `limit` messages in all; zero ends it now.
+    pub fn set_limit(&self, limit: u64) {
+        self.limit.store(limit, SeqCst);
+    }
+
+    /// Counts `messages`, and returns how many of them are within the limit.
+    pub fn count(&self, messages: usize) -> usize {
+        let before = self.delivered.fetch_add(messages as u64, SeqCst);
+        self.limit.load(SeqCst).saturating_sub(before).min(messages as u64) as usize
+    }
+
+    /// Whether it has had all its messages. When `set_limit` races with `count`, `SeqCst` makes
+    /// this true afterwards for at least one of the two.
+    pub fn is_spent(&self) -> bool {
+        self.delivered.load(SeqCst) >= self.limit.load(SeqCst)
+    }
+
+    /// True once only, so that one of the workers that find it spent has it removed.
+    pub fn is_first_to_report(&self) -> bool {
+        !self.reported.swap(true, Relaxed)
+    }
+}

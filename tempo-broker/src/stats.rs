@@ -1,0 +1,186 @@
+//! What the broker has done, and what became of every message.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use tempo_core::Usage;
+use tempo_core::time::Nanos;
+
+use crate::topics::Topic;
+
+/// A broker's figures since it started.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Connections that are open now.
+    pub connections: usize,
+    /// Bytes now in subscribers' backlogs and half-read frames.
+    pub buffered_bytes: usize,
+    /// Unreserved traffic, under the name `unreserved`, then each configured topic.
+    pub topics: Vec<TopicStats>,
+}
+
+impl Stats {
+    /// The figures of the topic called `name`.
+    pub fn topic(&self, name: &str) -> Option<&TopicStats> {
+        self.topics.iter().find(|topic| topic.name == name)
+    }
+}
+
+/// One topic's figures. Once nothing is on its way, they add up:
+///
+/// - `received` = `routed` + `unmatched` + `shed`
+/// - `copies` = `delivered` + the sum of `dropped`
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TopicStats {
+    /// Its name in the configuration.
+    pub name: String,
+    /// Its percentage of the workers' time.
+    pub share: f64,
+    /// Its worker time and waiting time, and whether it is conforming and stable.
+    pub usage: Usage,
+    /// Bytes now in its queue.
+    pub queued_bytes: usize,
+    /// Messages accepted from publishers.
+    pub received: u64,
+    /// Messages that had a subscriber.
+    pub routed: u64,
+    /// Messages that had none.
+    pub unmatched: u64,
+    /// Messages dropped from a full queue, under [`WhenSlow::DropOldest`](crate::WhenSlow).
+    pub shed: u64,
+    /// Copies made for subscriptions.
+    pub copies: u64,
+    /// Copies written to a subscriber's socket.
+    pub delivered: u64,
+    /// Copies that were not.
+    pub dropped: BTreeMap<Cause, u64>,
+    /// Connections that the broker closed. One counts for each topic that lost copies with it,
+    /// or else as unreserved.
+    pub disconnections: BTreeMap<Cause, u64>,
+}
+
+/// Why copies were dropped or a connection was closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A backlog was full, and its topic drops the oldest.
+    DropOldest,
+    /// A backlog was full, and others could not wait for it.
+    SlowConsumer,
+    /// A subscriber read nothing for the write deadline.
+    WriteDeadline,
+    /// The memory budget was reached.
+    MemoryBudget,
+    /// A client did not answer PINGs.
+    StaleConnection,
+    /// A client broke the protocol or one of its limits.
+    ProtocolViolation,
+    /// A client went away.
+    ClientLeft,
+    /// The broker shut down.
+    Shutdown,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::DropOldest => "drop-oldest",
+            Self::SlowConsumer => "slow consumer",
+            Self::WriteDeadline => "write deadline exceeded",
+            Self::MemoryBudget => "memory budget reached",
+            Self::StaleConnection => "stale connection",
+            Self::ProtocolViolation => "protocol violation",
+            Self::ClientLeft => "client left",
+            Self::Shutdown => "shutdown",
+        })
+    }
+}
+
+/// A count that workers add to once a turn.
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: usize) {
+        if amount > 0 {
+            self.0.fetch_add(amount as u64, Relaxed);
+        }
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// The live side of [`TopicStats`].
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub received: Counter,
+    pub routed: Counter,
+    pub unmatched: Counter,
+    pub copies: Counter,
+    pub delivered: Counter,
+    losses: Mutex<Losses>,
+}
+
+#[derive(Default)]
+struct Losses {
+    shed: u64,
+    dropped: BTreeMap<Cause, u64>,
+    disconnections: BTreeMap<Cause, u64>,
+    /// A topic that drops its oldest does so all the time, so it is logged only now and then.
+    next_log: Nanos,
+}
+
+const LOG_INTERVAL: Nanos = 5_000_000_000;
+
+impl Topic {
+    pub(crate) fn count_dropped(&self, copies: usize, cause: Cause) {
+        *self.counters.losses.lock().dropped.entry(cause).or_default() += copies as u64;
+    }
+
+    pub(crate) fn count_disconnection(&self, cause: Cause) {
+        *self.counters.losses.lock().disconnections.entry(cause).or_default() += 1;
+    }
+
+    /// Counts `messages` shed from a flow and `copies` dropped from a backlog.
+    pub(crate) fn count_oldest(&self, messages: usize, copies: usize, now: Nanos) {
+        let mut losses = self.counters.losses.lock();
+        losses.shed += messages as u64;
+        let shed = losses.shed;
+        let dropped = losses.dropped.entry(Cause::DropOldest).or_default();
+        *dropped += copies as u64;
+        let dropped = *dropped;
+        if now >= losses.next_log {
+            losses.next_log = now + LOG_INTERVAL;
+            drop(losses);
+            tracing::warn!(topic = self.name, shed, dropped, "Dropping the oldest messages");
+        }
+    }
+}
+
+impl TopicStats {
+    pub(crate) fn of(topic: &Topic, now: Nanos) -> Self {
+        let counters = &topic.counters;
+        let losses = counters.losses.lock();
+        Self {
+            name: topic.name.clone(),
+            share: topic.scheduled.share().as_percent(),
+            usage: topic.scheduled.usage(now),
+            queued_bytes: topic.queue.used(),
+            received: counters.received.get(),
+            routed: counters.routed.get(),
+            unmatched: counters.unmatched.get(),
+            shed: losses.shed,
+            copies: counters.copies.get(),
+            delivered: counters.delivered.get(),
+            dropped: losses.dropped.clone(),
+            disconnections: losses.disconnections.clone(),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A worker thread: poll, take a turn, and again; sleep when there is none.
+
+use std::sync::Arc;
+
+use tempo_core::time::{self, Nanos};
+
+use crate::dispatch::Desk;
+use crate::hub::Hub;
+use crate::inbound::read_buffer;
+use crate::job::{Job, Task};
+use crate::outbound::call_writer;
+use crate::reactor::Event;
+
+/// Polling between turns is what lets a quiet connection in. After a turn shorter than this, the
+/// system call would cost more than it could save.
+const POLL_INTERVAL: Nanos = 10_000;
+
+pub(crate) struct Worker {
+    pub hub: Arc<Hub>,
+    turns: tempo_core::Worker<Job>,
+    acceptor: Task,
+}
+
+/// What a worker reuses from turn to turn, so that connections need not hold it.
+pub(crate) struct Scratch {
+    pub input: Box<[u8]>,
+    pub desk: Desk,
+}
+
+impl Worker {
+    pub fn new(hub: Arc<Hub>, acceptor: Task) -> Self {
+        Self { turns: hub.scheduler.worker(), hub, acceptor }
+    }
+
+    pub fn run(self) {
+        let mut scratch = Scratch { input: read_buffer(&self.hub.limits), desk: Desk::default() };
+        let (mut now, mut polled) = (time::now(), 0);
+        while !self.hub.scheduler.is_stopped() {
+            if now - polled >= POLL_INTERVAL && self.hub.reactor.poll(|event| self.on(event, now)) {
+                now = time::now();
+                polled = now;
+            }
+            if let Some(turn) = self.turns.next_turn(now) {
+                now = Job::run(turn, &self, &mut scratch, now);
+                continue;
+            }
+            // One idle worker waits for the sockets. The others are woken when it needs help.
+            if !self.hub.reactor.wait(&self.turns, |event, now| self.on(event, now)) {
+                self.turns.park();
+            }
+            now = time::now();
+            polled = now;
+        }
+    }
+
+    pub fn wake(&self, task: &Task, now: Nanos) {
+        self.turns.wake(task, now);
+    }
+
+    fn on(&self, event: Event, now: Nanos) {
+        match event {
+            Event::Alarm(task) => self.wake(&task, now),
+            Event::Listener => self.wake(&self.acceptor, now),
+            Event::Socket { slot, readable, hung_up, writable } => {
+                // The slot may have been reused since. A false alarm costs one system call.
+                let connections = self.hub.connections.read();
+                let Some(connection) = connections.get(slot) else { return };
+                if readable {
+                    connection.input.signal(hung_up);
+                    self.wake(connection.reader(), now);
+                }
+                if writable {
+                    let mut output = connection.output();
+                    output.outbox.signal_room();
+                    call_writer(connection, &mut output, self, now);
+                }
+            }
+        }
+    }
+}
