@@ -14,6 +14,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "tempo", version, after_help = EXAMPLES)]
 enum Command {
+    Serve(cli::Serve),
     Pub(cli::Publish),
     Sub(cli::Subscribe),
     Request(cli::Request),
@@ -28,6 +29,7 @@ Examples, each in its own terminal:
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Serve(command) => command.run(),
         Command::Pub(command) => command.run(),
         Command::Sub(command) => command.run(),
         Command::Request(command) => command.run(),

@@ -5,12 +5,14 @@ mod client;
 pub mod output;
 mod publish;
 mod request;
+mod serve;
 mod subscribe;
 
 use std::process::ExitCode;
 
 pub use publish::Publish;
 pub use request::Request;
+pub use serve::Serve;
 pub use subscribe::Subscribe;
 
 /// Reports a failure in one line.

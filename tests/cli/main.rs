@@ -1,0 +1,79 @@
+//! The `tempo` command, run as a user runs it.
+
+mod clients;
+mod serve;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::process::Command;
+
+use support::{PATIENCE, Process, Server, TEMPO};
+use tempfile::NamedTempFile;
+
+fn tempo(args: &[&str]) -> Command {
+    let mut command = Command::new(TEMPO);
+    command.args(args).env_remove("NATS_URL");
+    command
+}
+
+/// A command whose standard output is kept.
+struct Run {
+    process: Process,
+    stdout: NamedTempFile,
+}
+
+impl Run {
+    fn start(command: &mut Command) -> Self {
+        let stdout = NamedTempFile::new().unwrap();
+        Self { process: Process::spawn(command.stdout(stdout.reopen().unwrap())), stdout }
+    }
+
+    #[track_caller]
+    fn output(mut self) -> Vec<u8> {
+        assert!(self.process.wait().success());
+        fs::read(&self.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn text(self) -> String {
+        String::from_utf8(self.output()).unwrap()
+    }
+}
+
+#[track_caller]
+fn assert_fails_in_one_line(command: &mut Command, words: &str) {
+    let mut process = Process::spawn(command);
+    assert_eq!(process.wait().code(), Some(1));
+    let log = process.log();
+    let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("Listening on ")).collect();
+    assert!(matches!(lines[..], [line] if line.starts_with("error: ") && line.contains(words)));
+}
+
+#[track_caller]
+fn assert_wrong_argument(command: &mut Command, words: &str) {
+    let mut process = Process::spawn(command);
+    assert_eq!(process.wait().code(), Some(2));
+    assert!(process.log().contains(words));
+}
+
+/// A connection that the broker knows to be subscribed to `subject`.
+fn subscriber(server: &Server, subject: &str) -> BufReader<TcpStream> {
+    let mut stream = TcpStream::connect(server.addr()).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let hello = r#"CONNECT {"verbose":false,"headers":true}"#;
+    write!(stream, "{hello}\r\nSUB {subject} 1\r\nPING\r\n").unwrap();
+    let mut reader = BufReader::new(stream);
+    assert!((&mut reader).lines().any(|line| line.unwrap() == "PONG"));
+    reader
+}
+
+#[test]
+fn every_command_has_help_with_examples() {
+    for command in ["serve", "pub", "sub", "request"] {
+        let help = Run::start(&mut tempo(&[command, "--help"])).text();
+        assert!(help.contains(&format!("Examples:\n  tempo {command}")), "{help}");
+    }
+}
