@@ -109,7 +109,9 @@ fn scalar<'de, D: Deserializer<'de>, T>(
     let value = Value::deserialize(input)?;
     read(&value).ok_or_else(|| match &value {
         // TOML would print a string with line breaks in it over several lines.
-        Value::String(text) => Error::custom(format!("expected {expected}, found {text:?}")),
+        Value::String(text) => {
+            Error::custom(format!("expected {expected}, found the string {text:?}"))
+        }
         _ => Error::custom(format!("expected {expected}, found {value}")),
     })
 }
