@@ -1,5 +1,7 @@
 //! The concurrent quantized priority queue.
 
+use std::cell::LazyCell;
+
 use crate::fifo::Fifo;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -24,6 +26,7 @@ const ONE_PUT: u64 = 1 << WORD;
 /// assert_eq!(queue.get(), Some((2, "sooner")));
 /// ```
 pub struct QuantizedQueue<T> {
+    /// Not padded: threads meet at the first level anyway, and padding measured no faster.
     levels: Box<[Fifo<T>]>,
     /// A level's bit is set whenever it holds an element whose PUT has returned.
     occupied: Box<[AtomicU64]>,
@@ -58,7 +61,12 @@ impl<T> QuantizedQueue<T> {
     /// promotes every element at once. Past the last level, the ring begins at 0.
     pub fn get_from(&self, first: usize) -> Option<(usize, T)> {
         let first = first.min(self.levels.len());
-        let take = |level| Some((level, self.take(level)?));
+        // Only the outermost pin pays for a fence, and a GET often tries more than one level.
+        let pin = LazyCell::new(crossbeam_epoch::pin);
+        let take = |level| {
+            LazyCell::force(&pin);
+            Some((level, self.take(level)?))
+        };
         self.find_marked(first, self.levels.len(), take)
             .or_else(|| self.find_marked(0, first, take))
     }

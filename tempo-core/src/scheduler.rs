@@ -55,6 +55,9 @@ impl Default for Settings {
 /// - A topic that stays inside its share normally waits one turn, and at most a period plus one
 ///   turn for each competing topic.
 ///
+/// Credit does not pile up beyond a period's. So a topic whose turns cost more than that, and which
+/// needs a worker for each of its tasks nearly all the time, can fall some percent short.
+///
 /// Choosing a turn takes no lock. One topic is out of reach, though, for the moment in which a
 /// worker picks among its tasks, and stays so if the kernel preempts that worker just then.
 pub struct Scheduler<J>(pub(crate) Arc<Shared<J>>);

@@ -20,7 +20,11 @@ fn a_reader_sees_a_whole_value_that_outlives_its_pin() {
     check(2, || {
         let cell = Arc::new(Rcu::new(Some(Value(Plain::new(1)))));
         let writer = spawn(&cell, |cell| {
-            cell.store(Some(Value(Plain::new(2))), &pin());
+            {
+                // Pinned first, or the pin's fence would publish the value.
+                let pin = pin();
+                cell.store(Some(Value(Plain::new(2))), &pin);
+            }
             // Enough for the epoch to advance twice, and so for the old value to be freed.
             (0..3).for_each(|_| pin().collect());
         });

@@ -61,13 +61,15 @@ fn a_wake_is_followed_by_a_turn_that_sees_what_came_before() {
 }
 
 #[test]
-fn tasks_woken_together_in_one_topic_have_a_turn_each() {
-    check(1, || {
+fn a_task_woken_while_its_topic_is_being_served_has_its_turn() {
+    check(3, || {
         let (scheduler, topic) = one_topic();
-        let turns = [Plain::new(0), Plain::new(0)];
-        let other = spawn(&(scheduler.clone(), topic.task(turns[0].clone())), wake_and_count);
-        wake_and_count((scheduler, topic.task(turns[1].clone())));
-        other.join().unwrap();
-        assert_eq!(turns.map(|turns| turns.get()), [1, 1]);
+        scheduler.wake(&topic.task(1), 0);
+        let waker = spawn(&scheduler, move |scheduler| scheduler.wake(&topic.task(2), 0));
+        let mut served = Vec::new();
+        take_all_turns(&scheduler, |job| served.push(*job));
+        waker.join().unwrap();
+        take_all_turns(&scheduler, |job| served.push(*job));
+        assert_eq!(served, [1, 2]);
     });
 }
