@@ -26,6 +26,7 @@ const MAX_NAME: usize = 64;
 pub(super) struct Session {
     pub connection: Arc<Connection>,
     options: Options,
+    has_connected: bool,
     /// By sid.
     subscriptions: HashMap<Box<[u8]>, Arc<Subscription>>,
     pub flows: Flows,
@@ -57,6 +58,7 @@ impl Session {
         Self {
             connection,
             options: Options::default(),
+            has_connected: false,
             subscriptions: HashMap::default(),
             flows: Flows::default(),
             courier: Courier::default(),
@@ -172,6 +174,11 @@ impl Session {
             Op::Connect(_) if !self.flows.is_idle() => return Err(Stop::Barrier),
             Op::Connect(json) => {
                 self.commit(router, cx);
+                if self.has_connected {
+                    // To nats-server a second CONNECT is a new login, which starts with nothing.
+                    router.forget_route();
+                    self.unsubscribe_all(pin, cx)?;
+                }
                 unreserved(cx, |_| self.connect(json)).map_err(Stop::Violation)?;
                 router.options = self.options;
                 self.confirm(router, cx);
@@ -205,7 +212,7 @@ impl Session {
 
     fn connect(&mut self, json: &[u8]) -> Result<(), Violation> {
         let Connect { options, name } = Connect::parse(json, self.options)?;
-        self.options = options;
+        (self.options, self.has_connected) = (options, true);
         self.connection.wants_headers.store(options.headers, Relaxed);
         if let Some(name) = name {
             self.connection.name.get_or_init(|| name.chars().take(MAX_NAME).collect());
@@ -242,6 +249,18 @@ impl Session {
             self.subscriptions.remove(&old.sid);
             cx.hub.subscriptions.unsubscribe(old, pin);
         }
+    }
+
+    /// Ends every subscription, or as many as the turn allows.
+    fn unsubscribe_all(&mut self, pin: &Pin, cx: &mut Context) -> Result<(), Stop> {
+        for (_, old) in self.subscriptions.extract_if(|_, _| true) {
+            old.set_limit(0);
+            unreserved(cx, |cx| cx.hub.subscriptions.unsubscribe(&old, pin));
+            if cx.is_over() {
+                return Err(Stop::TurnOver);
+            }
+        }
+        Ok(())
     }
 
     /// Removes the subscriptions that have had all the messages they asked for.
