@@ -62,12 +62,14 @@ fn check_shares(floods: &[Flood], workers: usize, seed: u64) -> f64 {
 
 fn check_random_shares(topics: usize, spread: f64, workers: usize, seed: u64) -> f64 {
     let mut rng = fastrand::Rng::with_seed(seed);
+    // The run grows with both numbers.
+    let most_tasks = if topics < 100 { 4 } else { 2 };
     let total = if rng.bool() { 100.0 } else { 10.0 + 90.0 * rng.f64() };
     let floods: Vec<_> = random_shares(&mut rng, topics, total, spread)
         .into_iter()
         .map(|percent| Flood {
             percent,
-            tasks: rng.usize(1..=4),
+            tasks: rng.usize(1..=most_tasks),
             cost: 5 * US..=rng.u64(5 * US..=100 * US),
         })
         .collect();
