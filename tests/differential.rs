@@ -15,25 +15,32 @@ use std::ops::Range;
 use player::play;
 use script::{MAX_CONTROL_LINE, MAX_PAYLOAD, MAX_SUBSCRIPTIONS, Script};
 use support::Server;
+use transcript::Order;
 
 #[test]
 #[ignore = "needs nats-server; run scripts/test"]
 fn tempo_agrees_with_nats_server() {
-    compare(&nats_server(), &tempo(1, ""));
+    compare(&nats_server(), &tempo(1, ""), Order::Exact);
 }
 
 #[test]
 #[ignore = "needs nats-server; run scripts/test"]
-fn tempo_agrees_with_several_workers_and_a_reserved_topic() {
+fn tempo_agrees_with_several_workers() {
+    compare(&nats_server(), &tempo(3, ""), Order::Exact);
+}
+
+#[test]
+#[ignore = "needs nats-server; run scripts/test"]
+fn tempo_agrees_with_a_reserved_topic() {
     let topic = "[[topic]]\nname = 'everything'\nsubjects = ['>']\nshare = 50";
-    compare(&nats_server(), &tempo(3, topic));
+    compare(&nats_server(), &tempo(3, topic), Order::WithinTopic);
 }
 
 /// Shows that the transcripts leave out enough: what remains does not depend on chance.
 #[test]
 #[ignore = "needs nats-server; run scripts/test"]
 fn nats_server_agrees_with_itself() {
-    compare(&nats_server(), &nats_server());
+    compare(&nats_server(), &nats_server(), Order::Exact);
 }
 
 /// Shows that agreement means something: the scripts draw every kind of answer.
@@ -41,8 +48,9 @@ fn nats_server_agrees_with_itself() {
 #[ignore = "needs nats-server; run scripts/test"]
 fn the_scripts_draw_every_kind_of_answer() {
     let server = nats_server();
-    let heard: String =
-        USUAL_SEEDS.map(|seed| play(&Script::random(seed), server.addr()).to_string()).collect();
+    let heard: String = USUAL_SEEDS
+        .map(|seed| play(&Script::random(seed), server.addr(), Order::Exact).to_string())
+        .collect();
     for answer in [
         "+OK",
         "PONG",
@@ -96,9 +104,10 @@ fn tempo(workers: usize, topics: &str) -> Server {
 }
 
 /// Fails with the shortest script it can find on which the servers differ.
-fn compare(reference: &Server, candidate: &Server) {
+fn compare(reference: &Server, candidate: &Server, order: Order) {
     let difference = |script: &Script| {
-        let [expected, actual] = [reference, candidate].map(|server| play(script, server.addr()));
+        let [expected, actual] =
+            [reference, candidate].map(|server| play(script, server.addr(), order));
         (expected != actual)
             .then(|| format!("{}\n\nin this script:\n{script}", expected.first_difference(&actual)))
     };

@@ -9,13 +9,13 @@ use fastrand::Rng;
 
 use crate::script::{CLIENTS, Ending, Script, Step};
 use crate::support::PATIENCE;
-use crate::transcript::{Event, Transcript};
+use crate::transcript::{Event, Order, Transcript};
 
 /// Usually enough for the server to read one piece before the next arrives.
 const PAUSE: Duration = Duration::from_micros(50);
 
 /// Plays `script` to the server at `addr`, and leaves no connection behind.
-pub fn play(script: &Script, addr: SocketAddr) -> Transcript {
+pub fn play(script: &Script, addr: SocketAddr, order: Order) -> Transcript {
     let mut clients: [Client; CLIENTS] =
         std::array::from_fn(|_| Client { script, addr, socket: None, heard: Vec::new() });
     let mut cuts = Rng::with_seed(script.seed);
@@ -25,7 +25,7 @@ pub fn play(script: &Script, addr: SocketAddr) -> Transcript {
     for client in &mut clients {
         client.hang_up();
     }
-    Transcript::new(clients.map(|client| client.heard))
+    Transcript::new(clients.map(|client| client.heard), order)
 }
 
 struct Client<'a> {
@@ -43,6 +43,7 @@ impl Client<'_> {
                 send(b"PING\r\n");
                 let is_ping = |frame: &&Vec<u8>| frame[..4].eq_ignore_ascii_case(b"PING");
                 self.listen(1 + step.frames.iter().filter(is_ping).count());
+                self.heard.push(Event::Flushed);
             }
             Ending::Offend(bytes) => {
                 send(bytes);

@@ -8,6 +8,8 @@ use crate::script::{CLIENTS, SHARED_SID};
 pub enum Event {
     Line(Vec<u8>),
     Message(Message),
+    /// The client had all the PONGs it was waiting for.
+    Flushed,
     Closed,
 }
 
@@ -49,6 +51,15 @@ impl Event {
     }
 }
 
+/// How much of the order of events on one connection is compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Exact,
+    /// What Tempo promises when messages are in a reserved topic: they keep their order, but
+    /// between two flushes they may pass the server's own answers, and be passed by them.
+    WithinTopic,
+}
+
 #[derive(PartialEq, Eq)]
 pub struct Transcript {
     clients: [Vec<Event>; CLIENTS],
@@ -57,13 +68,16 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(mut clients: [Vec<Event>; CLIENTS]) -> Self {
+    pub fn new(mut clients: [Vec<Event>; CLIENTS], order: Order) -> Self {
         let mut groups = Vec::new();
         for events in &mut clients {
             drop_unprompted_lines(events);
             pool_group_deliveries(events, &mut groups);
-            merge_repeated_complaints(events);
             hide_the_sid_of_no_responders(events);
+            if order == Order::WithinTopic {
+                separate_messages_from_answers(events);
+            }
+            merge_repeated_complaints(events);
             sort_copies_of_each_message(events);
         }
         groups.sort();
@@ -112,10 +126,24 @@ fn merge_repeated_complaints(events: &mut Vec<Event>) {
 fn hide_the_sid_of_no_responders(events: &mut [Event]) {
     for event in events {
         if let Event::Message(message) = event
-            && message.headers.starts_with("NATS/1.0 503")
+            && message.is_no_responders()
         {
             message.sid = "?".into();
         }
+    }
+}
+
+fn separate_messages_from_answers(events: &mut [Event]) {
+    for between_flushes in events.split_mut(|event| matches!(event, Event::Flushed | Event::Closed))
+    {
+        // The sort is stable, so events with the same key keep their order.
+        between_flushes.sort_by_key(|event| match event {
+            // A notice is in its request's topic, and a request to an invalid subject is in none.
+            Event::Message(notice) if notice.is_no_responders() => (0, notice.headers.clone()),
+            Event::Message(_) => (1, String::new()),
+            Event::Line(line) if line == b"PONG\r\n" => (2, String::new()),
+            _ => (3, String::new()),
+        });
     }
 }
 
@@ -129,6 +157,10 @@ fn sort_copies_of_each_message(events: &mut [Event]) {
 }
 
 impl Message {
+    fn is_no_responders(&self) -> bool {
+        self.headers.starts_with("NATS/1.0 503")
+    }
+
     fn all_but_sid(&self) -> [&String; 5] {
         [&self.verb, &self.subject, &self.reply_and_sizes, &self.headers, &self.payload]
     }
@@ -153,6 +185,7 @@ impl fmt::Display for Transcript {
                             "{client} < {verb} {subject} {sid} {reply_and_sizes}{headers}{payload}"
                         )
                     }
+                    Event::Flushed => writeln!(f, "{client} has flushed"),
                     Event::Closed => writeln!(f, "{client} is closed"),
                 }?;
             }
