@@ -3,7 +3,7 @@
 mod support;
 
 use std::net::TcpListener;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -143,16 +143,10 @@ fn it_compares_with_each_setting_of_nats_server() {
 }
 
 #[test]
-fn a_profiler_is_told_the_servers_process_and_then_interrupted() {
+fn a_profiler_is_told_the_servers_process_and_does_not_hold_up_the_end() {
     let profiler = r#"sh -c 'kill -0 $SERVER_PID && echo attached && exec sleep 600'"#;
-    let mut bench = Process::spawn(Command::new(TEMPO).args([
-        "bench",
-        "latency",
-        "-d",
-        "1s",
-        "--profile",
-        profiler,
-    ]));
+    let args = ["bench", "latency", "-d", "1s", "--profile", profiler];
+    let mut bench = Process::spawn(Command::new(TEMPO).args(args).stdout(Stdio::null()));
     bench.wait_for_log("attached");
     assert!(bench.wait().success());
 }

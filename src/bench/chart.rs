@@ -8,10 +8,10 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::scenario::Metric;
 use super::score::{Row, Score};
 
-const WIDTH: i32 = 900;
+const WIDTH: i32 = 960;
 const MARGIN: i32 = 20;
 /// Where the bars start, and how long the longest is.
-const AXIS: i32 = 420;
+const AXIS: i32 = 480;
 const LONGEST_BAR: f64 = 290.0;
 const BAR: i32 = 20;
 const GAP: i32 = 14;
