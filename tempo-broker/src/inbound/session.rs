@@ -123,7 +123,7 @@ impl Session {
     /// Checks and answers a publish. Returns whether it needed an answer, as a repeat would.
     #[inline]
     fn acknowledge(
-        &self,
+        &mut self,
         message: &Publish,
         router: &mut Router,
         cx: &mut Context,
@@ -133,16 +133,28 @@ impl Session {
         }
         let is_frowned_on = self.options.pedantic && !subject::is_valid_literal(message.subject);
         if is_frowned_on {
-            router.answer(reply::INVALID_PUBLISH_SUBJECT, cx);
+            self.answer(reply::INVALID_PUBLISH_SUBJECT, router, cx);
         }
         self.confirm(router, cx);
         Ok(is_frowned_on || self.options.verbose)
     }
 
     #[inline]
-    fn confirm(&self, router: &mut Router, cx: &mut Context) {
+    fn confirm(&mut self, router: &mut Router, cx: &mut Context) {
         if self.options.verbose {
-            router.answer(reply::OK, cx);
+            self.answer(reply::OK, router, cx);
+        }
+    }
+
+    /// Sends `+OK` or `-ERR`. A client can tell what each is for only by their order.
+    #[inline(never)]
+    fn answer(&mut self, frame: &[u8], router: &mut Router, cx: &mut Context) {
+        if cx.hub.topics.has_reserved() {
+            // The next turn may be another topic's, and its lane could overtake this one's.
+            cx.spend(cost::RECEIVER);
+            self.courier.send_after_all(&self.connection, frame, cx);
+        } else {
+            router.answer(frame, cx);
         }
     }
 
@@ -190,7 +202,7 @@ impl Session {
                 router.forget_route();
                 match unreserved(cx, |cx| self.subscribe(subject, queue, sid, pin, cx)) {
                     Ok(()) => self.confirm(router, cx),
-                    Err(refusal) => router.answer(refusal, cx),
+                    Err(refusal) => self.answer(refusal, router, cx),
                 }
             }
             Op::Unsubscribe { sid, max } => {
