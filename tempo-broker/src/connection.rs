@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use mio::net::TcpStream;
 use parking_lot::{Mutex, MutexGuard};
@@ -32,7 +32,7 @@ pub(crate) struct Connection {
     /// The memory of a frame that has not fully arrived, and when that frame began.
     pub half_read: (AtomicUsize, AtomicU64),
     /// Subscriptions that have reached their limit, for the reader to remove.
-    pub spent: Mutex<Vec<Arc<Subscription>>>,
+    pub spent: Mutex<Vec<Weak<Subscription>>>,
     /// Lock this before any connection's output, never after.
     pub footprint: Mutex<Footprint>,
     output: Mutex<Output>,

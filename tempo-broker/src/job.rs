@@ -18,6 +18,7 @@ pub(crate) type Task = tempo_core::Task<Job>;
 /// are rough readings of profiles. Topics are charged measured time, not these.
 pub(crate) mod cost {
     pub const MESSAGE: usize = 64;
+    pub const LOOKUP: usize = 64;
     pub const COPY: usize = 48;
     pub const RECEIVER: usize = 512;
     pub const SUBSCRIPTION: usize = 4 << 10;

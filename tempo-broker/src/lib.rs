@@ -24,6 +24,7 @@ mod dispatch;
 mod hub;
 mod inbound;
 mod job;
+mod lull;
 mod outbound;
 pub mod protocol;
 mod reactor;

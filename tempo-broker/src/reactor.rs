@@ -97,6 +97,13 @@ impl Reactor {
         true
     }
 
+    /// Leaves the sockets alone for a moment. Another worker that has the poller keeps it.
+    pub fn nap(&self, length: Duration) {
+        if let Some(_poller) = self.poller.try_lock() {
+            std::thread::sleep(length);
+        }
+    }
+
     /// Sleeps until something is ready or the scheduler has work, and handles what is. Returns
     /// false at once if another worker has the poller.
     pub fn wait(&self, worker: &tempo_core::Worker<Job>, handle: impl FnMut(Event, Nanos)) -> bool {

@@ -9,14 +9,12 @@ use tempo_core::{Scheduler, Share};
 use crate::budget::Budget;
 use crate::config::{Config, WhenSlow};
 use crate::job::Job;
-use crate::routing::Replies;
+use crate::routing::{Replies, is_inbox};
 use crate::stats::{Counters, TopicStats};
 use crate::topic_map::TopicMap;
 
 /// The part of the memory budget that is set aside for the topics' queues, and divided by share.
 pub(crate) const QUEUE_MEMORY_DIVISOR: usize = 8;
-/// Where client libraries ask for their replies.
-const INBOX: &[u8] = b"_INBOX.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TopicId(pub u16);
@@ -54,21 +52,21 @@ impl Topic {
 impl Topics {
     /// Adds the topics of a validated configuration to `scheduler`.
     pub fn new(config: &Config, scheduler: &Scheduler<Job>) -> Self {
-        // A hair less than what is left, so that rounding cannot push the sum over the whole.
-        let left = config.unreserved_share() - 1e-6;
+        let share = |percent| Share::percent(percent).expect("a validated share is in range");
+        // The sum of the shares as the scheduler has rounded them.
+        let left = Share::rest(config.topics.iter().map(|topic| share(topic.share)));
         let unreserved = ("unreserved", left, config.unreserved.when_slow, false);
-        let reserved = config.topics.iter().map(|t| (&*t.name, t.share, t.when_slow, t.replies));
+        let reserved =
+            config.topics.iter().map(|t| (&*t.name, share(t.share), t.when_slow, t.replies));
         let queue_memory = (config.limits.memory / QUEUE_MEMORY_DIVISOR) as f64;
         let all = std::iter::once(unreserved).chain(reserved).zip(0..).map(
-            |((name, percent, when_slow, replies), id)| Topic {
+            |((name, share, when_slow, replies), id)| Topic {
                 id: TopicId(id),
                 name: name.to_owned(),
-                scheduled: Share::percent(percent)
-                    .and_then(|share| scheduler.add_topic(share))
-                    .expect("validated shares fit"),
+                scheduled: scheduler.add_topic(share).expect("validated shares fit"),
                 when_slow,
                 replies,
-                queue: Budget::new((queue_memory * percent / 100.0) as usize),
+                queue: Budget::new((queue_memory * share.as_percent() / 100.0) as usize),
                 counters: Counters::default(),
             },
         );
@@ -86,7 +84,7 @@ impl Topics {
     pub fn classify(&self, subject: &[u8], now: Nanos) -> TopicId {
         let by_pattern = self.patterns.find(subject).map(|index| TopicId(index as u16 + 1));
         // Naming another topic's subject for replies must not move that subject's traffic.
-        let may_be_reply = by_pattern.is_none() || subject.starts_with(INBOX);
+        let may_be_reply = by_pattern.is_none() || is_inbox(subject);
         let by_request = may_be_reply.then(|| self.replies.topic_of(subject, now)).flatten();
         by_request.or(by_pattern).unwrap_or(TopicId::UNRESERVED)
     }

@@ -8,6 +8,7 @@ use crate::dispatch::Desk;
 use crate::hub::Hub;
 use crate::inbound::read_buffer;
 use crate::job::{Job, Task};
+use crate::lull::{Lull, NAP};
 use crate::outbound::call_writer;
 use crate::reactor::Event;
 
@@ -25,6 +26,7 @@ pub(crate) struct Worker {
 pub(crate) struct Scratch {
     pub input: Box<[u8]>,
     pub desk: Desk,
+    pub lull: Lull,
 }
 
 impl Worker {
@@ -33,7 +35,11 @@ impl Worker {
     }
 
     pub fn run(self) {
-        let mut scratch = Scratch { input: read_buffer(&self.hub.limits), desk: Desk::default() };
+        let mut scratch = Scratch {
+            input: read_buffer(&self.hub.limits),
+            desk: Desk::default(),
+            lull: Lull::default(),
+        };
         let (mut now, mut polled) = (time::now(), 0);
         while !self.hub.scheduler.is_stopped() {
             if now - polled >= POLL_INTERVAL && self.hub.reactor.poll(|event| self.on(event, now)) {
@@ -43,6 +49,9 @@ impl Worker {
             if let Some(turn) = self.turns.next_turn(now) {
                 now = Job::run(turn, &self, &mut scratch, now);
                 continue;
+            }
+            if scratch.lull.should_nap(now) {
+                self.hub.reactor.nap(NAP);
             }
             // One idle worker waits for the sockets. The others are woken when it needs help.
             if !self.hub.reactor.wait(&self.turns, |event, now| self.on(event, now)) {
@@ -75,6 +84,16 @@ impl Worker {
                     call_writer(connection, &mut output, self, now);
                 }
             }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // A panic may leave claims and tickets behind, for which the others would wait for ever.
+        if std::thread::panicking() {
+            tracing::error!("A worker has panicked, and the broker stops");
+            self.hub.scheduler.stop();
         }
     }
 }

@@ -39,6 +39,11 @@ impl Share {
         }
     }
 
+    /// What `shares` leave of the whole, and at least the smallest share that there is.
+    pub fn rest(shares: impl IntoIterator<Item = Self>) -> Self {
+        Self(shares.into_iter().fold(WHOLE, |left, share| left.saturating_sub(share.0)).max(1))
+    }
+
     /// This share as a percentage.
     pub fn as_percent(self) -> f64 {
         f64::from(self.0) / f64::from(WHOLE / 100)

@@ -200,7 +200,8 @@ pub enum WhenSlow {
     Wait,
     /// Disconnect it.
     Disconnect,
-    /// Drop its oldest messages. A full queue drops its oldest too, so publishers never wait.
+    /// Drop its oldest messages, so that publishers never wait for it. A full queue drops its
+    /// oldest too, so that a connection's other topics do not wait for this one.
     DropOldest,
 }
 

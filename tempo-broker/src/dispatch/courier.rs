@@ -52,7 +52,7 @@ impl Courier {
         publisher: &Connection,
         cx: &Context,
     ) {
-        let topic = cx.topic;
+        let (topic, limits) = (cx.topic, &cx.hub.limits);
         let lane = LaneRules {
             topic: topic.id,
             share_percent: topic.scheduled.share().as_percent(),
@@ -70,6 +70,8 @@ impl Courier {
             copies += messages;
             self.gathered += bytes;
             let mut output = connection.output();
+            let was_behind =
+                rules::is_behind(&output.outbox.backlog(topic.id, cx.now), short_of_memory, limits);
             let delivery = output.outbox.deliver(ticket, lane, parcel.into_chunks());
             let backlog = output.outbox.backlog(topic.id, cx.now);
             drop(output);
@@ -77,9 +79,10 @@ impl Courier {
                 Ok(mark) => self.owe(connection, mark),
                 Err(cause) => topic.count_dropped(messages, cause),
             }
-            if rules::is_behind(&backlog, short_of_memory, &cx.hub.limits) {
+            if rules::is_behind(&backlog, short_of_memory, limits) {
                 self.pacer.watch(connection);
-            } else if messages > 0 {
+            }
+            if messages > 0 && !was_behind {
                 witness(connection);
             }
         }

@@ -187,7 +187,7 @@ impl<'t> Parcel<'t> {
 fn count(subscription: &Arc<Subscription>, messages: usize, cx: &Context) -> usize {
     let within_limit = subscription.count(messages);
     if subscription.is_spent() && subscription.is_first_to_report() {
-        subscription.subscriber.spent.lock().push(Arc::clone(subscription));
+        subscription.subscriber.spent.lock().push(Arc::downgrade(subscription));
         cx.wake(subscription.subscriber.reader());
     }
     within_limit

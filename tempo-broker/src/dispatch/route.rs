@@ -7,6 +7,7 @@ use tempo_core::rcu::Pin;
 
 use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
+use crate::job::{Context, cost};
 use crate::routing::{Group, Matches};
 
 type Subscriber = Arc<Connection>;
@@ -29,19 +30,20 @@ pub(super) struct Route<'t> {
 pub(super) enum Shape {
     /// Each must go by itself: to a queue group, or to a connection twice.
     OneByOne,
-    /// So many different framings are needed, counting a sid again when it comes back.
-    Framings(usize),
+    /// They need so many different framings, counting a sid again when it comes back.
+    Together { framings: usize, longest_sid: usize },
 }
 
 impl<'t> Route<'t> {
     #[inline]
-    pub fn find(&mut self, subject: &'t [u8], hub: &'t Hub, pin: &'t Pin) {
-        hub.subscriptions.find(subject, &mut self.audiences, pin);
+    pub fn find(&mut self, subject: &'t [u8], hub: &'t Hub, pin: &'t Pin, cx: &mut Context) {
+        let wildcards = hub.subscriptions.find(subject, &mut self.audiences, pin);
+        cx.spend(cost::LOOKUP * (1 + wildcards));
         (self.subject, self.shape, self.fan_out) = (subject, None, 0);
         self.groups.clear();
         for audience in &self.audiences {
             self.fan_out += audience.plain.len() + audience.groups.len();
-            for group in &audience.groups {
+            for group in audience.groups.segments().flatten() {
                 self.groups.push(group);
             }
         }
@@ -74,14 +76,9 @@ impl<'t> Members<'_, 't> {
         Arc::as_ptr(&self.0[0].name).addr()
     }
 
-    fn get(&self, mut index: usize) -> &'t Arc<Subscription> {
-        for segment in self.0.iter().flat_map(|group| group.members.segments()) {
-            match segment.get(index) {
-                Some(member) => return member,
-                None => index -= segment.len(),
-            }
-        }
-        unreachable!("the index is below the group's length")
+    #[inline]
+    fn all(&self) -> impl Iterator<Item = &'t Arc<Subscription>> {
+        self.0.iter().flat_map(|group| group.members.segments()).flatten()
     }
 }
 
@@ -112,9 +109,12 @@ impl Rota {
         if *group != identity {
             (*group, *next) = (identity, self.random.usize(..len));
         }
-        (0..len).any(|_| {
+        // Skipping goes a segment at a time.
+        let first = if *next < len { *next } else { 0 };
+        *next = first;
+        members.all().skip(first).chain(members.all().take(first)).any(|member| {
             *next = if *next + 1 < len { *next + 1 } else { 0 };
-            take(members.get(*next))
+            take(member)
         })
     }
 }

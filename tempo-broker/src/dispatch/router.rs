@@ -89,7 +89,7 @@ impl<'t> Router<'t> {
     #[inline]
     pub fn publish(&mut self, message: Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
         if message.subject != self.route.subject {
-            self.route.find(message.subject, self.hub, self.pin);
+            self.route.find(message.subject, self.hub, self.pin, cx);
         }
         if let Some(reply) = message.reply.filter(|_| cx.topic.replies) {
             self.hub.topics.replies.expect(reply, cx.topic.id, cx.now);
@@ -97,7 +97,10 @@ impl<'t> Router<'t> {
         let mut batch = self.plan(message, input, cx);
         let skipped = (!self.options.echo).then_some(self.publisher);
         let mut offer = |subscription: &'t Arc<Subscription>| match skipped {
-            Some(publisher) if Arc::ptr_eq(publisher, &subscription.subscriber) => 0,
+            Some(publisher) if Arc::ptr_eq(publisher, &subscription.subscriber) => {
+                cx.spend(cost::COPY);
+                0
+            }
             _ => batch.deliver(subscription, &mut self.parcels, cx),
         };
         let mut reached = self.route.plain().fold(0, |most, plain| most.max(offer(plain)));
@@ -114,7 +117,7 @@ impl<'t> Router<'t> {
 
     /// Answers the publisher, in order with the messages that it gets from itself.
     pub fn answer(&mut self, frame: &[u8], cx: &mut Context) {
-        cx.spend(cost::COPY);
+        cx.spend(cost::COPY + frame.len());
         self.parcels.of(self.publisher, cx).answer(frame);
     }
 
@@ -146,11 +149,14 @@ impl<'t> Router<'t> {
             cx.spend(body.len());
             batch.method = Method::ShareBody(self.hub.buffers.hold(body.to_vec()));
         } else if message.is_repeated_by(&input[len..])
-            && let Shape::Framings(framings) = self.shape(cx)
+            && let Shape::Together { framings, longest_sid } = self.shape(cx)
         {
+            let framed_len = len + longest_sid;
             let spared = fan_out - framings;
-            let most = |copies: usize| cx.left() / (cost::MESSAGE + copies * (cost::COPY + len));
-            let shared = message.with_repeats(input, most(framings).min(Chunk::TARGET / len));
+            let most =
+                |copies: usize| cx.left() / (cost::MESSAGE + copies * (cost::COPY + framed_len));
+            let shared =
+                message.with_repeats(input, most(framings).min(Chunk::TARGET / framed_len));
             if worth_sharing(shared.len(), spared) {
                 (batch.frames, batch.method) = (shared, Method::ShareFrames(None));
             } else {
@@ -167,15 +173,20 @@ impl<'t> Router<'t> {
             return shape;
         }
         self.visits += 1;
-        let (mut framings, mut previous) = (0, None);
+        let (mut framings, mut longest_sid, mut previous) = (0, 0, None);
         let each_once = self.route.plain().all(|subscription| {
             let parcel = self.parcels.of(&subscription.subscriber, cx);
+            longest_sid = longest_sid.max(subscription.sid.len());
             let framing = Some((&subscription.sid, parcel.wants_headers));
             framings += usize::from(std::mem::replace(&mut previous, framing) != framing);
             std::mem::replace(&mut parcel.visited, self.visits) != self.visits
         });
         let together = each_once && self.route.groups().next().is_none();
-        *self.route.shape.insert(if together { Shape::Framings(framings) } else { Shape::OneByOne })
+        *self.route.shape.insert(if together {
+            Shape::Together { framings, longest_sid }
+        } else {
+            Shape::OneByOne
+        })
     }
 
     /// Counts messages that reached nobody, and tells a publisher that asked to know.
@@ -183,7 +194,8 @@ impl<'t> Router<'t> {
     fn nobody_heard(&mut self, message: &Publish<'t>, messages: usize, cx: &mut Context) {
         self.unmatched += messages;
         let Some(inbox) = message.reply.filter(|_| self.options.no_responders) else { return };
-        self.route.find(inbox, self.hub, self.pin);
+        self.route.find(inbox, self.hub, self.pin, cx);
+        cx.spend(self.route.fan_out * cost::COPY);
         let is_own = |sub: &&Arc<Subscription>| Arc::ptr_eq(&sub.subscriber, self.publisher);
         let Some(own) = self.route.plain().filter(is_own).find(|sub| !sub.is_spent()) else {
             return;
@@ -213,15 +225,15 @@ impl<'t> Batch<'t> {
         match &mut self.method {
             _ if admitted == 0 => cx.spend(cost::COPY),
             Method::ShareBody(body) => {
-                cx.spend(4 * cost::COPY);
+                cx.spend(4 * cost::COPY + message.line_bound(sid));
                 parcel.share_body(sid, message, body);
             }
             Method::ShareFrames(latest) if admitted == self.count => {
                 let headers = parcel.wants_headers;
                 latest.take_if(|latest| (latest.0, latest.1) != (sid, headers));
                 let (.., framed) = latest.get_or_insert_with(|| {
-                    cx.spend(admitted * cost::COPY + self.frames.len());
                     let bound = message.line_bound(sid) + message.body.len();
+                    cx.spend(admitted * (cost::COPY + bound));
                     let mut framed = Vec::with_capacity(admitted * bound);
                     message.write_repeats(self.frames, sid, headers, &mut framed);
                     (sid, headers, cx.hub.buffers.hold(framed))
@@ -230,7 +242,7 @@ impl<'t> Batch<'t> {
                 parcel.share(framed.clone(), admitted);
             }
             _ => {
-                cx.spend(admitted * (cost::COPY + message.len()));
+                cx.spend(admitted * (cost::COPY + message.len() + sid.len()));
                 parcel.copy(sid, message, &self.frames[..admitted * message.len()]);
             }
         }

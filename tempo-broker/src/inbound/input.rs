@@ -118,10 +118,11 @@ impl Input {
         matches!(self.carry, Carry::Unread { .. })
     }
 
-    /// Whether the next read would set memory aside for a large frame.
+    /// Whether the next read would set memory aside for a large frame. One that has much
+    /// already is let through, since only finishing it frees that.
     pub fn needs_memory(&self) -> bool {
         matches!(&self.carry, Carry::Partial { bytes, frame_len, .. }
-            if *frame_len > LARGE_FRAME.max(bytes.capacity()))
+            if *frame_len > LARGE_FRAME.max(bytes.capacity()) && bytes.capacity() <= MAX_TRANSFER)
     }
 
     /// The memory of a partial frame, and when it began.
@@ -167,7 +168,10 @@ impl Input {
             buffer[..start].copy_from_slice(partial);
             return Some(Portion::Borrowed(&buffer[..start + len]));
         }
-        partial.reserve_exact(frame_len - partial.len());
+        if partial.capacity() < partial.len() + len {
+            // In step with what arrives, so that announcing a frame takes no memory.
+            partial.reserve_exact(frame_len.min(8 * (partial.len() + len)) - partial.len());
+        }
         partial.extend_from_slice(&buffer[..len]);
         if partial.len() < frame_len {
             self.lease.resize(partial.capacity());

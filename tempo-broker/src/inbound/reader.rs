@@ -25,6 +25,9 @@ const FLOOD_READ: usize = 32 << 10;
 /// Once input has been backed up for this long, a PONG in it says nothing about the client.
 const DEAF_AFTER: Nanos = 1_000_000;
 
+/// A client that has not been written to for this long is not waiting for answers.
+const ONE_WAY: Nanos = 1_000_000;
+
 pub(crate) struct Reader {
     input: Input,
     session: Session,
@@ -32,6 +35,7 @@ pub(crate) struct Reader {
     stage: Stage,
     demand: Demand,
     is_deaf: bool,
+    was_held_up: bool,
 }
 
 enum Stage {
@@ -51,6 +55,7 @@ impl Reader {
             stage: Stage::Reading,
             demand: Demand::Trickle,
             is_deaf: false,
+            was_held_up: false,
         }
     }
 
@@ -71,11 +76,22 @@ impl Reader {
             // Input that is there but may not be read may hold PONGs.
             self.set_deaf(self.has_input());
         }
-        cx.wake_at(self.keep_alive.due());
+        // A frame that the broker itself holds up does not make its client stuck.
+        let is_held_up = next == Next::Wait && self.has_input();
+        if is_held_up | std::mem::replace(&mut self.was_held_up, is_held_up) {
+            self.input.restart_frame_clock(cx.now);
+        }
+        let (memory, since) = if is_held_up { (0, 0) } else { self.input.half_read() };
+        self.session.connection.half_read.0.store(memory, Relaxed);
+        self.session.connection.half_read.1.store(since, Relaxed);
+        if matches!(self.stage, Stage::Reading) {
+            cx.wake_at(self.keep_alive.due());
+        }
         if let Some(at) = self.session.flows.next_sweep() {
             cx.wake_at(at);
         }
-        self.session.courier.conclude(next, self.input.has_unread(), cx)
+        let has_more = self.input.has_unread() || self.input.latest_read.1;
+        self.session.courier.conclude(next, has_more, cx)
     }
 
     fn serve(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
@@ -142,9 +158,6 @@ impl Reader {
         if hub.buffers.is_exhausted() {
             hub.reclaimer.reclaim(Reach::Stuck, cx);
             if self.input.needs_memory() && !cx.topic.is_inside_reservation(cx.now) {
-                // It is the broker that holds this frame up, so the client is not stuck.
-                self.session.connection.half_read.0.store(0, Relaxed);
-                self.input.restart_frame_clock(cx.now);
                 return cx.sleep_until(cx.now + SEARCH_INTERVAL);
             }
         }
@@ -162,6 +175,20 @@ impl Reader {
         };
         self.input.keep(portion, applied.consumed, rest, cx);
         self.account(&applied, began, cx);
+        let is_one_way = self.demand == Demand::Trickle
+            && cx.topic.id == TopicId::UNRESERVED
+            && applied.direct == applied.consumed
+            && !self
+                .session
+                .connection
+                .output()
+                .outbox
+                .has_written_since(cx.now.saturating_sub(ONE_WAY));
+        if is_one_way {
+            scratch.lull.one_way_read(applied.messages);
+        } else {
+            scratch.lull.other_read(cx.now);
+        }
 
         match applied.stop {
             Stop::Violation(violation) => {
@@ -190,9 +217,6 @@ impl Reader {
         cx.pass_on(charged.map(|run| (run.topic, run.bytes)), applied.consumed, began);
 
         let connection = &self.session.connection;
-        let (memory, since) = self.input.half_read();
-        connection.half_read.0.store(memory, Relaxed);
-        connection.half_read.1.store(since, Relaxed);
 
         let (read, left_more) = self.input.latest_read;
         self.demand = if left_more || read >= FLOOD_READ { Demand::Flood } else { Demand::Trickle };
@@ -221,7 +245,6 @@ impl Reader {
     fn begin_closing(&mut self, cause: Cause, last_word: Option<&[u8]>, cx: &mut Context) -> Next {
         cx.hub.shutdown.source_ended();
         self.input.discard();
-        self.session.connection.half_read.0.store(0, Relaxed);
         self.set_deaf(true);
         if let Some(frame) = last_word {
             self.session.courier.send_after_all(&self.session.connection, frame, cx);

@@ -50,6 +50,8 @@ pub(super) struct Applied {
     pub consumed: usize,
     /// The bytes that were routed without being queued.
     pub direct: usize,
+    /// How many messages those were.
+    pub messages: usize,
     pub stop: Stop,
 }
 
@@ -117,7 +119,7 @@ impl Session {
         };
         cx.topic.counters.received.add(received);
         self.commit(&mut router, cx);
-        Applied { consumed: portion.bytes().len() - input.len(), direct, stop }
+        Applied { consumed: portion.bytes().len() - input.len(), direct, messages: received, stop }
     }
 
     /// Checks and answers a publish. Returns whether it needed an answer, as a repeat would.
@@ -242,8 +244,12 @@ impl Session {
         cx: &mut Context,
     ) -> Result<(), &'static [u8]> {
         self.remove_spent(cx);
+        cx.spend(pattern.len() * cost::LOOKUP / 2);
         if cx.hub.limits.max_subscriptions.is_some_and(|most| self.subscriptions.len() >= most) {
             return Err(reply::MAX_SUBSCRIPTIONS);
+        }
+        if let Some(spent) = self.subscriptions.get(sid).filter(|old| old.is_spent()).cloned() {
+            self.unsubscribe(&spent, None, pin, cx);
         }
         if !self.subscriptions.contains_key(sid) {
             let subscriber = Arc::clone(&self.connection);
@@ -277,10 +283,14 @@ impl Session {
 
     /// Removes the subscriptions that have had all the messages they asked for.
     pub fn remove_spent(&mut self, cx: &mut Context) {
-        let spent = std::mem::take(&mut *self.connection.spent.lock());
-        for old in spent {
+        let pop = |connection: &Connection| connection.spent.lock().pop();
+        while let Some(old) = pop(&self.connection) {
+            let Some(old) = old.upgrade() else { continue };
             if self.subscriptions.get(&old.sid).is_some_and(|current| Arc::ptr_eq(current, &old)) {
                 unreserved(cx, |cx| self.unsubscribe(&old, None, &rcu::pin(), cx));
+            }
+            if cx.is_over() {
+                return cx.wake(&cx.task);
             }
         }
     }

@@ -15,6 +15,9 @@ use crate::protocol::reply::PING;
 use crate::stats::Cause;
 use crate::topics::TopicId;
 
+/// A lane with less than this may pass one that waits for its window.
+const LIGHT_LANE: usize = 2 * Chunk::TARGET;
+
 /// A connection's output. `W` is a publisher that waits for a lane to drain.
 pub(crate) struct Outbox<W> {
     state: State,
@@ -218,6 +221,10 @@ impl<W: PartialEq> Outbox<W> {
         self.flushed >= mark.0
     }
 
+    pub fn has_written_since(&self, moment: Nanos) -> bool {
+        self.last_progress > moment
+    }
+
     pub fn signal_room(&mut self) {
         (self.writable, self.signalled) = (true, true);
     }
@@ -286,10 +293,12 @@ impl<W: PartialEq> Outbox<W> {
     }
 
     fn next_lane(&self) -> Option<TopicId> {
-        self.lanes.in_order().find(|&topic| match &self.mix {
-            Mix::Several(window) if !self.deaf => window.is_open_for(topic),
-            _ => true,
-        })
+        let mut lanes = self.lanes.in_order();
+        let (Mix::Several(window), false) = (&self.mix, self.deaf) else { return lanes.next() };
+        // Floods keep their places, or equal windows would give them equal shares.
+        let first = lanes.next();
+        let light = lanes.filter(|&topic| self.lanes.bytes_in(topic) < LIGHT_LANE);
+        first.into_iter().chain(light).find(|&topic| window.is_open_for(topic))
     }
 
     // Publishers that wait.

@@ -24,6 +24,8 @@ const PATIENCE: Nanos = 20_000_000;
 pub(super) struct Window {
     size: usize,
     unconfirmed: HashMap<TopicId, usize>,
+    /// The sum of those.
+    in_flight: usize,
     /// What has been sent since the latest PING.
     unasked: Probe,
     asked: VecDeque<Probe>,
@@ -44,6 +46,7 @@ impl Window {
         Self {
             size: 4 * MIN_SIZE,
             unconfirmed: HashMap::default(),
+            in_flight: 0,
             unasked: Probe::default(),
             asked: VecDeque::new(),
             best_round_trip: Nanos::MAX,
@@ -66,6 +69,7 @@ impl Window {
             _ => self.unasked.sent.push((topic, bytes)),
         }
         self.unasked.bytes += bytes;
+        self.in_flight += bytes;
         self.unasked.bytes >= self.size / 4
     }
 
@@ -83,6 +87,7 @@ impl Window {
                 *unconfirmed -= bytes;
             }
         }
+        self.in_flight -= probe.bytes;
         self.last_event = now;
         let round_trip = now.saturating_sub(probe.at);
         self.best_round_trip = self.best_round_trip.min(round_trip);
@@ -94,7 +99,7 @@ impl Window {
         let slack = TARGET_QUEUING.max(best / 4);
         if round_trip - best > slack {
             self.size = (self.size - self.size / 8).max(MIN_SIZE);
-        } else if self.unconfirmed.values().sum::<usize>() + probe.bytes >= self.size {
+        } else if self.in_flight + probe.bytes >= self.size {
             self.size = (self.size + self.size / 8).min(MAX_SIZE / 2);
         }
     }

@@ -111,7 +111,8 @@ impl Wire {
             if offset > 0 {
                 let mut written = chunk.own;
                 written.extend_from_slice(&chunk.shared);
-                whole = whole_messages(&written[..std::mem::take(&mut offset)]);
+                // A "no responders" notice looks like a message, but was not counted as one.
+                whole = whole_messages(&written[..std::mem::take(&mut offset)]).min(chunk.messages);
                 sent.add(topic, whole, 0);
             }
             lost.add(topic, chunk.messages - whole, 0);

@@ -45,6 +45,8 @@ impl Writer {
         }
         let mut output = self.connection.output();
         if relieved(&output) {
+            // Its successor may have found the wire away, and left.
+            call_writer(&self.connection, &mut output, cx.worker, cx.now);
             return Next::Done;
         }
         output.writer.due = next_write(&output);

@@ -3,10 +3,11 @@
 mod audience;
 mod hash_trie;
 mod replies;
+mod sorted_list;
 mod subscription;
 mod table;
 
 pub(crate) use audience::{Audience, Group};
-pub(crate) use replies::Replies;
+pub(crate) use replies::{Replies, is_inbox};
 pub(crate) use subscription::Subscription;
 pub(crate) use table::{Matches, Table};

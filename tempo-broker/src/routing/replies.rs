@@ -16,7 +16,7 @@ use crate::topics::TopicId;
 /// 4 MiB. With 10,000 requests open, about one in 50,000 is pushed out before its reply.
 const BUCKETS: usize = 1 << 16;
 const WAYS: usize = 4;
-/// How long after the request, or the latest reply, a reply subject is remembered.
+/// How long after the request, or an inbox's latest reply, a reply subject is remembered.
 const LIFETIME: Nanos = 120_000_000_000;
 
 #[derive(Default)]
@@ -57,11 +57,20 @@ impl Replies {
         let hash = self.hasher.hash_one(subject);
         let (slot, topic) = buckets[hash as usize % BUCKETS].find(hash)?;
         (now < slot.expires.load(Relaxed)).then(|| {
-            // A stream of replies must stay in one topic, or later ones could overtake.
-            slot.expires.store(now + LIFETIME, Relaxed);
+            // A stream of replies must stay in one topic, or later ones could overtake. But a subject
+            // with traffic of its own must not stay there for ever because a request once named it.
+            if is_inbox(subject) {
+                slot.expires.store(now + LIFETIME, Relaxed);
+            }
             topic
         })
     }
+}
+
+/// Whether `subject` is one that client libraries make up for their replies.
+#[inline]
+pub(crate) fn is_inbox(subject: &[u8]) -> bool {
+    subject.starts_with(b"_INBOX.")
 }
 
 impl Bucket {
@@ -84,13 +93,17 @@ mod tests {
     #[test]
     fn the_latest_request_decides_and_replies_keep_it_alive() {
         let replies = Replies::default();
-        assert_eq!(replies.topic_of(b"inbox", 0), None);
-        replies.expect(b"inbox", TopicId(1), 0);
-        replies.expect(b"inbox", TopicId(2), 0);
+        assert_eq!(replies.topic_of(b"_INBOX.1", 0), None);
+        replies.expect(b"_INBOX.1", TopicId(1), 0);
+        replies.expect(b"_INBOX.1", TopicId(2), 0);
         assert_eq!(replies.topic_of(b"other", 0), None);
-        assert_eq!(replies.topic_of(b"inbox", LIFETIME - 1), Some(TopicId(2)));
-        assert_eq!(replies.topic_of(b"inbox", LIFETIME + 1), Some(TopicId(2)));
-        assert_eq!(replies.topic_of(b"inbox", 3 * LIFETIME), None);
+        assert_eq!(replies.topic_of(b"_INBOX.1", LIFETIME - 1), Some(TopicId(2)));
+        assert_eq!(replies.topic_of(b"_INBOX.1", LIFETIME + 1), Some(TopicId(2)));
+        assert_eq!(replies.topic_of(b"_INBOX.1", 3 * LIFETIME), None);
+
+        replies.expect(b"plain", TopicId(1), 0);
+        assert_eq!(replies.topic_of(b"plain", LIFETIME - 1), Some(TopicId(1)));
+        assert_eq!(replies.topic_of(b"plain", LIFETIME + 1), None);
     }
 
     #[test]

@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tempo_core::rcu::{Pin, Rcu};
 
-use super::audience::Roster;
 use super::hash_trie::{HashTrie, Key};
 use super::{Audience, Subscription};
 use crate::subject::{self, ANY_TAIL, ANY_TOKEN};
@@ -67,27 +66,30 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
         }
         let mut changes = self.changes.lock();
         let new = Arc::new(Subscription::new(subscriber, pattern, queue, sid, *changes));
-        self.change(&new, &mut changes, &|roster| roster.push(Arc::clone(&new)), pin);
+        self.change(&new, &mut changes, Some(&new), pin);
         Some(new)
     }
 
     /// Removes a subscription. Workers that have already matched it see that it has ended.
     pub fn unsubscribe(&self, old: &Subscription<S>, pin: &Pin) {
         old.set_limit(0);
-        self.change(old, &mut self.changes.lock(), &|roster| roster.remove(old.serial), pin);
+        self.change(old, &mut self.changes.lock(), None, pin);
     }
 
     /// Replaces `found` with the audiences for `subject`, whose tokens are all taken literally.
+    /// Returns how many wildcards it followed, which clients can make many.
     #[inline]
-    pub fn find<'a>(&'a self, subject: &[u8], found: &mut Matches<'a, S>, pin: &'a Pin) {
+    pub fn find<'a>(&'a self, subject: &[u8], found: &mut Matches<'a, S>, pin: &'a Pin) -> usize {
         found.clear();
+        let mut followed = 0;
         if !self.wild.is_empty(pin) && !subject::has_empty_token(subject) {
-            self.find_below(&self.wild, subject::tokens(subject), found, pin);
+            followed = self.find_below(&self.wild, subject::tokens(subject), found, pin);
         }
         if let Some(audience) = self.child(&self.exact, subject, pin).and_then(|n| n.end.load(pin))
         {
             found.push(audience);
         }
+        followed
     }
 
     fn find_below<'a, 's>(
@@ -96,20 +98,22 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
         mut tokens: impl Iterator<Item = &'s [u8]> + Clone,
         found: &mut Matches<'a, S>,
         pin: &'a Pin,
-    ) {
+    ) -> usize {
+        let mut followed = 0;
         while let Some(token) = tokens.next() {
             if let Some(audience) = node.any_tail.load(pin) {
                 found.push(audience);
             }
             if let Some(any) = node.any_token.load(pin) {
-                self.find_below(any, tokens.clone(), found, pin);
+                followed += 1 + self.find_below(any, tokens.clone(), found, pin);
             }
-            let Some(next) = self.child(node, token, pin) else { return };
+            let Some(next) = self.child(node, token, pin) else { return followed };
             node = next;
         }
         if let Some(audience) = node.end.load(pin) {
             found.push(audience);
         }
+        followed
     }
 
     #[inline]
@@ -122,17 +126,17 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
         Key { bytes, hash: self.hasher.hash_one(bytes) }
     }
 
-    /// Edits the roster on which `subscription` belongs.
+    /// Puts `member` in the place of `subscription`, or empties that place.
     fn change(
         &self,
         subscription: &Subscription<S>,
         changes: &mut u64,
-        edit: &dyn Fn(&mut Roster<S>),
+        member: Option<&Arc<Subscription<S>>>,
         pin: &Pin,
     ) {
         let replace = |place: &Rcu<Audience<S>>| {
             let mut audience = place.load(pin).cloned().unwrap_or_else(Audience::new);
-            audience.edit(subscription.queue.as_deref(), edit);
+            audience.set(subscription, member.cloned());
             place.store((!audience.is_empty()).then_some(audience), pin);
         };
         let pattern = subscription.pattern();
@@ -208,10 +212,11 @@ mod tests {
         let (pin, mut found) = (rcu::pin(), Matches::new());
         table.find(subject.as_bytes(), &mut found, &pin);
         let rosters = found.iter().flat_map(|audience| {
-            iter::once(&audience.plain).chain(audience.groups.iter().map(|group| &group.members))
+            iter::once(&audience.plain)
+                .chain(audience.groups.segments().flatten().map(|group| &group.members))
         });
         let mut all: Vec<_> =
-            rosters.flat_map(Roster::segments).flatten().map(|sub| sub.subscriber).collect();
+            rosters.flat_map(|list| list.segments()).flatten().map(|sub| sub.subscriber).collect();
         all.sort();
         all
     }
