@@ -10,7 +10,7 @@ use std::time::Duration;
 use tempo_core::time::Nanos;
 
 /// The kernel adds its timer slack of 50 µs, which makes this about as long as a turn.
-pub(crate) const NAP: Duration = Duration::from_micros(30);
+pub(crate) const NAP: Duration = Duration::from_micros(50);
 /// A first nap is tried after this many reads in a row. One that does not pay thus delays too few
 /// messages to move a 99th percentile.
 const STREAK: usize = 256;

@@ -14,7 +14,7 @@ use crate::reactor::Event;
 
 /// Polling between turns is what lets a quiet connection in. After a turn shorter than this, the
 /// system call would cost more than it could save.
-const POLL_INTERVAL: Nanos = 10_000;
+const POLL_INTERVAL: Nanos = 40_000;
 
 pub(crate) struct Worker {
     pub hub: Arc<Hub>,

@@ -56,8 +56,10 @@ impl<S> Subscription<S> {
 
     /// Counts `messages`, and returns how many of them are within the limit.
     pub fn count(&self, messages: usize) -> usize {
+        // The limit first: once these are counted it may be removed, which zeroes the limit.
+        let limit = self.limit.load(SeqCst);
         let before = self.delivered.fetch_add(messages as u64, SeqCst);
-        self.limit.load(SeqCst).saturating_sub(before).min(messages as u64) as usize
+        limit.saturating_sub(before).min(messages as u64) as usize
     }
 
     /// Whether it has had all its messages. When `set_limit` races with `count`, `SeqCst` makes
