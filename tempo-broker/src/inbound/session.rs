@@ -264,7 +264,7 @@ impl Session {
             old.set_limit(max.unwrap_or(0));
         }
         if old.is_spent() {
-            self.subscriptions.remove(&old.sid);
+            self.subscriptions.remove(&*old.sid);
             cx.hub.subscriptions.unsubscribe(old, pin);
         }
     }
@@ -286,7 +286,7 @@ impl Session {
         let pop = |connection: &Connection| connection.spent.lock().pop();
         while let Some(old) = pop(&self.connection) {
             let Some(old) = old.upgrade() else { continue };
-            if self.subscriptions.get(&old.sid).is_some_and(|current| Arc::ptr_eq(current, &old)) {
+            if self.subscriptions.get(&*old.sid).is_some_and(|current| Arc::ptr_eq(current, &old)) {
                 unreserved(cx, |cx| self.unsubscribe(&old, None, &rcu::pin(), cx));
             }
             if cx.is_over() {

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tempo_core::rcu::{Pin, Rcu};
 
 const BRANCH_BITS: u32 = 5;
@@ -21,12 +22,14 @@ pub(super) struct Key<'a> {
 pub(super) struct HashTrie<V>(Rcu<Level<V>>);
 
 enum Level<V> {
-    Leaf(Vec<Entry<V>>),
+    Leaf(Leaf<V>),
     Branch(Box<[HashTrie<V>; BRANCHES]>),
 }
 
 /// A hash, and the key and value that every copy of the leaf shares.
-type Entry<V> = (u64, Arc<(Box<[u8]>, V)>);
+type Entry<V> = (u64, Arc<(SmallVec<[u8; 24]>, V)>);
+/// Short leaves and keys are inline: in a large map, each pointer followed is a cache miss.
+type Leaf<V> = SmallVec<[Entry<V>; 2]>;
 
 impl<V: Send + Sync + 'static> HashTrie<V> {
     #[inline]
@@ -44,7 +47,7 @@ impl<V: Send + Sync + 'static> HashTrie<V> {
     pub fn insert(&self, key: Key, value: V, pin: &Pin) {
         let (place, entries, shift) = self.leaf(key, pin);
         let entry = (key.hash, Arc::new((key.bytes.into(), value)));
-        place.0.store(Self::level([entries, &[entry]].concat(), shift), pin);
+        place.0.store(Self::level(entries.iter().cloned().chain([entry]).collect(), shift), pin);
     }
 
     pub fn remove(&self, key: Key, pin: &Pin) {
@@ -81,7 +84,7 @@ impl<V: Send + Sync + 'static> HashTrie<V> {
         }
     }
 
-    fn level(entries: Vec<Entry<V>>, shift: u32) -> Option<Level<V>> {
+    fn level(entries: Leaf<V>, shift: u32) -> Option<Level<V>> {
         if entries.len() <= MAX_LEAF || shift >= u64::BITS {
             return (!entries.is_empty()).then_some(Level::Leaf(entries));
         }

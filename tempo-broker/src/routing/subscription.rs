@@ -3,12 +3,14 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use smallvec::SmallVec;
+
 const UNLIMITED: u64 = u64::MAX;
 
 /// A subscriber's interest in a pattern. Routing does not look inside the subscriber, `S`.
 pub(crate) struct Subscription<S> {
     pub subscriber: S,
-    pub sid: Box<[u8]>,
+    pub sid: SmallVec<[u8; 16]>,
     pub(super) pattern: Box<[u8]>,
     pub(super) queue: Option<Box<[u8]>>,
     /// Rises with each subscription made.
