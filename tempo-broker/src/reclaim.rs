@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tempo_core::time::Nanos;
 
-use crate::connection::Hoard;
+use crate::connection::{Connection, Hoard};
 use crate::job::{Context, cost};
 use crate::stats::Cause;
 
@@ -21,6 +21,8 @@ pub(crate) const SEARCH_INTERVAL: Nanos = 10_000_000;
 pub(crate) struct Reclaimer {
     /// When the next search of each [`Reach`] may begin.
     next_search: [AtomicU64; 2],
+    /// Until then, one that is stuck is spared if a larger one might yet turn out to be.
+    undecided_until: AtomicU64,
 }
 
 /// Whom a search may close.
@@ -31,32 +33,57 @@ pub(crate) enum Reach {
     Anybody,
 }
 
+struct Candidate {
+    is_stuck: bool,
+    bytes: usize,
+    connection: Arc<Connection>,
+}
+
 impl Reclaimer {
     /// Closes connections until a tenth of the budget is free, or none in `reach` is left.
     pub fn reclaim(&self, reach: Reach, cx: &mut Context) {
         let is_due = |next| (cx.now >= next).then_some(cx.now + SEARCH_INTERVAL);
-        if self.next_search[reach as usize].fetch_update(Relaxed, Relaxed, is_due).is_err() {
+        let Ok(due_at) = self.next_search[reach as usize].fetch_update(Relaxed, Relaxed, is_due)
+        else {
             return;
+        };
+        let is_new_shortage =
+            reach == Reach::Stuck && (due_at == 0 || cx.now > due_at + 2 * STUCK_OUTPUT);
+        if is_new_shortage {
+            self.undecided_until.store(cx.now + STUCK_OUTPUT, Relaxed);
         }
-        let mut candidates: Vec<_> = (cx.hub.connections.read().iter())
-            .filter_map(|(_, connection)| {
-                let hoard = connection.hoard(cx.now);
-                let stuck = is_stuck(&hoard);
-                (hoard.bytes > 0 && (stuck || reach == Reach::Anybody))
-                    .then(|| ((stuck, hoard.bytes), Arc::clone(connection)))
-            })
-            .collect();
-        candidates.sort_unstable_by_key(|&(rank, _)| rank);
-
+        let mut candidates = self.candidates(reach, cx);
         let budget = &cx.hub.buffers;
         let mut excess = budget.used().saturating_sub(budget.limit() / 10 * 9);
         while excess > 0
-            && let Some(((_, bytes), connection)) = candidates.pop()
+            && let Some(Candidate { bytes, connection, .. }) = candidates.pop()
         {
             connection.disconnect(Cause::MemoryBudget, cx);
             cx.spend(cost::CONNECTION);
             excess = excess.saturating_sub(bytes);
+            self.undecided_until.store(cx.now + STUCK_OUTPUT, Relaxed);
         }
+    }
+
+    /// Those that may be closed, the first to go last.
+    fn candidates(&self, reach: Reach, cx: &Context) -> Vec<Candidate> {
+        let mut all: Vec<_> = (cx.hub.connections.read().iter())
+            .map(|(_, connection)| (connection.hoard(cx.now), connection))
+            .filter(|(hoard, _)| hoard.bytes > 0)
+            .map(|(hoard, connection)| Candidate {
+                is_stuck: is_stuck(&hoard),
+                bytes: hoard.bytes,
+                connection: Arc::clone(connection),
+            })
+            .collect();
+        if reach == Reach::Stuck {
+            let is_undecided = cx.now < self.undecided_until.load(Relaxed);
+            let doubtful = all.iter().filter(|other| is_undecided && !other.is_stuck);
+            let least = doubtful.map(|other| other.bytes).max().unwrap_or(0);
+            all.retain(|candidate| candidate.is_stuck && candidate.bytes >= least);
+        }
+        all.sort_unstable_by_key(|candidate| (candidate.is_stuck, candidate.bytes));
+        all
     }
 }
 

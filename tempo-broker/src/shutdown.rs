@@ -79,7 +79,7 @@ pub(crate) fn run(hub: &Hub, acceptor: &Task) {
         for (_, connection) in hub.connections.read().iter() {
             hub.scheduler.wake(connection.reader(), time::now());
         }
-        while !is_done() && time::now() < deadline {
+        while !is_done() && time::now() < deadline && !hub.scheduler.is_stopped() {
             thread::sleep(Duration::from_millis(1));
         }
     };

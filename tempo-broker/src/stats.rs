@@ -17,7 +17,7 @@ use crate::topics::Topic;
 pub struct Stats {
     /// Connections that are open now.
     pub connections: usize,
-    /// Bytes now in subscribers' backlogs and half-read frames.
+    /// Bytes now in subscribers' backlogs, half-read frames and the overflow of full queues.
     pub buffered_bytes: usize,
     /// Unreserved traffic, under the name `unreserved`, then each configured topic.
     pub topics: Vec<TopicStats>,
@@ -51,7 +51,8 @@ pub struct TopicStats {
     pub routed: u64,
     /// Messages that had none.
     pub unmatched: u64,
-    /// Messages dropped from a full queue, under [`WhenSlow::DropOldest`](crate::WhenSlow).
+    /// Messages dropped from its queue: when full, under [`WhenSlow::DropOldest`](crate::WhenSlow),
+    /// or at the shutdown deadline.
     pub shed: u64,
     /// Copies made for subscriptions.
     pub copies: u64,
@@ -142,6 +143,10 @@ const LOG_INTERVAL: Nanos = 5_000_000_000;
 impl Topic {
     pub(crate) fn count_dropped(&self, copies: usize, cause: Cause) {
         *self.counters.losses.lock().dropped.entry(cause).or_default() += copies as u64;
+    }
+
+    pub(crate) fn count_shed(&self, messages: usize) {
+        self.counters.losses.lock().shed += messages as u64;
     }
 
     pub(crate) fn count_disconnection(&self, cause: Cause) {

@@ -42,7 +42,7 @@ impl Courier {
         let mut output = publisher.output();
         self.owe(publisher, output.outbox.send_after_all(frame));
         if output.outbox.bytes() >= cx.hub.limits.max_pending {
-            self.pacer.watch(publisher);
+            self.pacer.watch(publisher, cx.topic.id);
         }
     }
 
@@ -80,7 +80,7 @@ impl Courier {
                 Err(cause) => topic.count_dropped(messages, cause),
             }
             if rules::is_behind(&backlog, short_of_memory, limits) {
-                self.pacer.watch(connection);
+                self.pacer.watch(connection, topic.id);
             }
             if messages > 0 && !was_behind {
                 witness(connection);

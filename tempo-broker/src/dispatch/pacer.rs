@@ -1,15 +1,17 @@
 //! Applies the [`rules`](super::rules) to the subscribers that one publisher has found behind.
 
+use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use tempo_core::time::Nanos;
+use tempo_core::time::{Nanos, nanos};
 
 use super::rules::{Demand, Harm, Situation, Verdict, ease_mark, judge};
 use crate::connection::Connection;
 use crate::job::{Context, cost};
 use crate::outbound::Backlog;
 use crate::reclaim::Reach;
+use crate::topics::TopicId;
 
 /// How long a pause lasts if the subscriber does not end it sooner, by catching up. It is this much
 /// longer for each publisher ahead in line, so that many cannot push in any faster than one.
@@ -18,24 +20,42 @@ const LONGEST_PAUSE: Nanos = 250_000_000;
 
 #[derive(Default)]
 pub(super) struct Pacer {
-    /// By address.
-    laggards: HashMap<usize, Arc<Connection>>,
+    /// Those that have to be judged before the publisher goes on. Any other is forgotten until the
+    /// publisher adds to its backlog again.
+    laggards: VecDeque<Laggard>,
     has_news: bool,
+    /// For the first laggard.
     pause: Option<Pause>,
 }
 
-struct Pause {
+struct Laggard {
     subscriber: Arc<Connection>,
+    /// The lane that the publisher added to. The turn may be another topic's by now.
+    topic: TopicId,
+}
+
+struct Pause {
     /// The part before this has been accounted for.
     since: Nanos,
     until: Nanos,
 }
 
+/// What pausing a publisher would mean.
+#[derive(Clone, Copy)]
+struct Standing {
+    /// Whether it has anything to hold back.
+    can_wait: bool,
+    harm: Harm,
+    may_pause: bool,
+}
+
 impl Pacer {
-    pub fn watch(&mut self, subscriber: &Arc<Connection>) {
-        self.laggards
-            .entry(Arc::as_ptr(subscriber).addr())
-            .or_insert_with(|| Arc::clone(subscriber));
+    pub fn watch(&mut self, subscriber: &Arc<Connection>, topic: TopicId) {
+        let is_it =
+            |last: &Laggard| Arc::ptr_eq(&last.subscriber, subscriber) && last.topic == topic;
+        if !self.laggards.back().is_some_and(is_it) {
+            self.laggards.push_back(Laggard { subscriber: Arc::clone(subscriber), topic });
+        }
         self.has_news = true;
     }
 
@@ -52,91 +72,121 @@ impl Pacer {
         cx: &mut Context,
     ) -> Option<Nanos> {
         self.has_news = false;
-        if self.laggards.is_empty() {
-            return None;
+        let standing = self.weigh(publisher, self.laggards.front()?.topic, demand, cx);
+        let has_paused = self.pause.is_some();
+        self.end_pause_if_due(standing, cx);
+        if self.pause.is_none() {
+            self.judge_laggards(standing, demand, has_paused, cx);
         }
-        let (hub, now) = (cx.hub, cx.now);
+        self.pause.as_ref().map(|pause| pause.until)
+    }
+
+    /// Finds out who waits with the publisher, and takes the current pause from their patience.
+    fn weigh(
+        &mut self,
+        publisher: &Connection,
+        topic: TopicId,
+        demand: Demand,
+        cx: &Context,
+    ) -> Standing {
         // At a shutdown what is left has been accepted, and only the deadline limits it.
-        let can_wait = demand != Demand::Nothing && !hub.shutdown.is_past_intake(now);
+        let can_wait = demand != Demand::Nothing && !cx.hub.shutdown.is_past_intake(cx.now);
         let mut footprint = publisher.footprint.lock();
         let harm =
-            if can_wait { footprint.harm(cx.topic.id, &hub.topics, now) } else { Harm::Nobody };
-        if let Some(pause) = self.pause.as_mut().filter(|_| harm != Harm::Nobody) {
-            footprint.patience.spend(std::mem::replace(&mut pause.since, now), now);
+            if can_wait { footprint.harm(topic, &cx.hub.topics, cx.now) } else { Harm::Nobody };
+        if let Some(pause) = &mut self.pause {
+            let since = mem::replace(&mut pause.since, cx.now);
+            if harm != Harm::Nobody {
+                footprint.patience.spend(since, cx.now);
+            }
         }
         let may_pause = match harm {
             Harm::Nobody => true,
-            Harm::Others => footprint.patience.is_left(now),
+            Harm::Others => footprint.patience.is_left(cx.now),
             Harm::Reservation => false,
         };
-        drop(footprint);
+        Standing { can_wait, harm, may_pause }
+    }
 
-        let has_paused = self.pause.is_some();
-        if let Some(pause) = self.pause.take() {
-            let mut output = pause.subscriber.output();
-            if can_wait && may_pause && now < pause.until && output.outbox.is_enlisted(&cx.task) {
-                drop(output);
-                return Some(self.pause.insert(pause).until);
-            }
+    fn end_pause_if_due(&mut self, standing: Standing, cx: &Context) {
+        let (Some(pause), Some(laggard)) = (&self.pause, self.laggards.front()) else { return };
+        let mut output = laggard.subscriber.output();
+        let may_last = standing.can_wait && standing.may_pause && cx.now < pause.until;
+        if !(may_last && output.outbox.is_enlisted(&cx.task)) {
             output.outbox.withdraw(&cx.task);
+            self.pause = None;
         }
+    }
 
+    /// Goes through the laggards, up to the first that the publisher pauses for.
+    fn judge_laggards(
+        &mut self,
+        standing: Standing,
+        demand: Demand,
+        has_paused: bool,
+        cx: &mut Context,
+    ) {
+        let (hub, may_pause) = (cx.hub, standing.may_pause);
         let short_of_memory = hub.buffers.is_exhausted();
         let mut reach = Reach::Stuck;
-        self.laggards.retain(|_, subscriber| {
-            if self.pause.is_some() {
-                return true;
-            }
+        for _ in 0..self.laggards.len() {
+            let Some(laggard) = self.laggards.pop_front() else { break };
             cx.spend(cost::COPY);
-            let backlog = trimmed_backlog(subscriber, short_of_memory, cx);
-            let when_slow = cx.topic.when_slow;
+            let backlog = laggard.trimmed_backlog(short_of_memory, cx);
+            let when_slow = hub.topics[laggard.topic].when_slow;
             let situation =
                 Situation { backlog, when_slow, demand, may_pause, has_paused, short_of_memory };
             match judge(situation, &hub.limits) {
-                Verdict::CaughtUp => return false,
-                Verdict::Pause if can_wait => self.pause = Some(Pause::begin(subscriber, harm, cx)),
-                Verdict::Pause | Verdict::CarryOn => {}
+                Verdict::CaughtUp | Verdict::CarryOn => {}
                 Verdict::Reclaim => reach = Reach::Anybody,
-                Verdict::Disconnect(cause) => {
-                    subscriber.disconnect(cause, cx);
-                    return false;
+                Verdict::Disconnect(cause) => laggard.subscriber.disconnect(cause, cx),
+                Verdict::Pause if standing.can_wait => {
+                    self.pause = Some(laggard.begin_pause(standing.harm, cx));
+                    self.laggards.push_front(laggard);
+                    break;
                 }
+                // The pause is owed when there is input again. The deadline runs even if not.
+                Verdict::Pause if demand == Demand::Nothing => {
+                    let allowed = nanos(hub.limits.write_deadline);
+                    let left = allowed.checked_sub(backlog.stalled_for.unwrap_or(0));
+                    cx.wake_at(cx.now + left.unwrap_or(LONGEST_PAUSE));
+                    self.laggards.push_back(laggard);
+                }
+                // The broker is shutting down.
+                Verdict::Pause => {}
             }
-            true
-        });
+        }
         if short_of_memory {
             hub.reclaimer.reclaim(reach, cx);
         }
         if self.laggards.is_empty() {
-            self.laggards = HashMap::default();
+            self.laggards = VecDeque::new();
         }
-        self.pause.as_ref().map(|pause| pause.until)
     }
 }
 
-impl Pause {
-    fn begin(subscriber: &Arc<Connection>, harm: Harm, cx: &Context) -> Self {
-        let ahead = subscriber.output().outbox.enlist(cx.topic.id, cx.task.clone()) as Nanos;
+impl Laggard {
+    fn begin_pause(&self, harm: Harm, cx: &Context) -> Pause {
+        let ahead = self.subscriber.output().outbox.enlist(self.topic, cx.task.clone()) as Nanos;
         let length = if harm == Harm::Nobody { PAUSE * (1 + ahead) } else { PAUSE };
-        let until = cx.now + length.min(LONGEST_PAUSE);
-        Self { subscriber: Arc::clone(subscriber), since: cx.now, until }
+        Pause { since: cx.now, until: cx.now + length.min(LONGEST_PAUSE) }
     }
-}
 
-/// The subscriber's backlog, once the lanes that drop their oldest have made room.
-fn trimmed_backlog(subscriber: &Connection, short_of_memory: bool, cx: &Context) -> Backlog {
-    let limits = &cx.hub.limits;
-    let mut output = subscriber.output();
-    let backlog = output.outbox.backlog(cx.topic.id, cx.now);
-    let limit = if short_of_memory { ease_mark(limits) / 8 } else { limits.max_pending };
-    if !backlog.is_its_own || backlog.total < limit {
-        return backlog;
+    /// Its backlog, once the lanes that drop their oldest have made room.
+    fn trimmed_backlog(&self, short_of_memory: bool, cx: &Context) -> Backlog {
+        let limits = &cx.hub.limits;
+        let mut output = self.subscriber.output();
+        let backlog = output.outbox.backlog(self.topic, cx.now);
+        let limit = if short_of_memory { ease_mark(limits) / 8 } else { limits.max_pending };
+        if !backlog.is_its_own || backlog.total < limit {
+            return backlog;
+        }
+        let dropped = output.outbox.trim(limit);
+        let backlog = output.outbox.backlog(self.topic, cx.now);
+        drop(output);
+        for (topic, copies) in dropped.messages() {
+            cx.hub.topics[topic].count_oldest(0, copies, cx.now);
+        }
+        backlog
     }
-    let dropped = output.outbox.trim(limit);
-    let backlog = output.outbox.backlog(cx.topic.id, cx.now);
-    drop(output);
-    for (topic, copies) in dropped.messages() {
-        cx.hub.topics[topic].count_oldest(0, copies, cx.now);
-    }
-    backlog
 }

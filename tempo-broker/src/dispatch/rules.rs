@@ -70,8 +70,10 @@ pub(super) fn judge(situation: Situation, limits: &Limits) -> Verdict {
     let headroom = limits.max_pending / 8;
     let is_the_flood = demand != Demand::Trickle && backlog.lane >= headroom;
     let is_full = match when_slow {
-        // What could be dropped has been, so only answers can be left.
-        WhenSlow::DropOldest => backlog.lane >= limits.max_pending + limits.max_payload,
+        // What could be dropped has been, so only answers can be left. PONGs are in no lane.
+        WhenSlow::DropOldest => {
+            backlog.lane.max(backlog.total / 2) >= limits.max_pending + limits.max_payload
+        }
         _ if is_the_flood => backlog.total >= limits.max_pending,
         _ => backlog.total >= limits.max_pending + headroom,
     };
@@ -119,3 +121,6 @@ impl Patience {
         self.restored_at = self.restored_at.max(since) + 4 * now.saturating_sub(since);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -34,6 +34,9 @@ impl Drain {
     }
 
     pub fn run(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
+        if cx.hub.shutdown.is_aborting() {
+            return self.abandon(cx);
+        }
         if !self.courier.resume(cx) {
             return Next::Again;
         }
@@ -65,7 +68,9 @@ impl Drain {
                 else {
                     unreachable!("a run holds only publishes that have been parsed before");
                 };
-                input = &input[len * router.publish(message, input, cx)..];
+                let messages = router.publish(message, input, cx);
+                run.messages -= messages;
+                input = &input[len * messages..];
             }
             router.commit(&mut self.courier, cx);
             let routed = run.frames.len() - input.len();
@@ -76,6 +81,19 @@ impl Drain {
                 // It may be waiting for room, or for a barrier.
                 cx.wake(self.publisher.reader());
             }
+        }
+        Next::Wait
+    }
+
+    /// Drops and counts all that is queued.
+    fn abandon(&mut self, cx: &Context) -> Next {
+        let runs = self.run.take().into_iter().chain(std::iter::from_fn(|| self.flow.pop()));
+        let dropped: usize = runs.map(|run| run.messages).sum();
+        if dropped > 0 {
+            cx.topic.count_shed(dropped);
+            let (client, topic) = (&self.publisher, &cx.topic.name);
+            tracing::warn!(%client, topic, dropped, "Not routed by the shutdown deadline");
+            cx.wake(self.publisher.reader());
         }
         Next::Wait
     }

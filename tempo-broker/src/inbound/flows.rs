@@ -107,7 +107,10 @@ impl Flows {
             let (bytes, messages) = (frames.len(), mem::take(&mut outlet.staged_messages));
             topic.counters.received.add(messages);
             let _leashes = [Arc::clone(&self.leash), Arc::clone(&outlet.leash)];
-            let run = Run { frames: topic.queue.hold(frames), messages, options, _leashes };
+            // Every publisher may have runs beyond a full queue. They are not set aside, so they
+            // draw on the common budget, which stops large reads when it is used up.
+            let budget = if topic.queue.is_exhausted() { &cx.hub.buffers } else { &topic.queue };
+            let run = Run { frames: budget.hold(frames), messages, options, _leashes };
             outlet.refused.push_back(run);
             outlet.last_used = cx.now;
             let had_to_shed = outlet.push(topic, cx);
