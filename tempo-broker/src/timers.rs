@@ -48,3 +48,6 @@ impl<T> Timers<T> {
         self.entries.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove())
     }
 }
+
+#[cfg(test)]
+mod tests;

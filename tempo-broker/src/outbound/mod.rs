@@ -13,3 +13,6 @@ pub(crate) use fences::Ticket;
 pub(crate) use lanes::LaneRules;
 pub(crate) use outbox::{Backlog, Mark, Outbox};
 pub(crate) use writer::{Writer, WriterOnDuty, call_writer, flush};
+
+#[cfg(test)]
+mod tests;

@@ -103,3 +103,6 @@ pub(crate) fn whole_messages(mut stream: &[u8]) -> usize {
     }
     messages
 }
+
+#[cfg(test)]
+mod tests;
