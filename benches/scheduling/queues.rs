@@ -4,15 +4,19 @@
 //!
 //! With no work in between, a lock lets one thread run on in its own cache while the others sleep,
 //! which a scheduler's workers never can. So each case is also run with a little work.
+//!
+//! The last count of threads is twice the cores: when workers share their cores with other work,
+//! one can be preempted while it holds the lock.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use criterion::{Bencher, BenchmarkId, Criterion, SamplingMode, Throughput};
 use parking_lot::Mutex;
 use tempo_core::QuantizedQueue;
 
-use crate::{Work, thread_counts, time_on_threads};
+use crate::case::{Case, Contender};
+use crate::threads;
+use crate::work::Work;
 
 /// As many as the scheduler has.
 const LEVELS: usize = 512;
@@ -57,37 +61,36 @@ impl PriorityQueue for LockedHeap {
     }
 }
 
-pub fn hold(criterion: &mut Criterion) {
-    for (work_ns, elements) in [0, 200].into_iter().flat_map(|ns| SIZES.map(|size| (ns, size))) {
+pub fn cases() -> impl Iterator<Item = Case> {
+    [0, 200].into_iter().flat_map(|work_ns| {
         let work = Work::lasting(work_ns);
-        let mut group =
-            criterion.benchmark_group(format!("hold/{work_ns} ns work/{elements} elements"));
-        group.throughput(Throughput::Elements(1)).sampling_mode(SamplingMode::Flat);
-        for threads in thread_counts() {
-            group.bench_function(BenchmarkId::new("quantized", threads), |bencher| {
-                measure::<QuantizedQueue<usize>>(bencher, elements, threads, work);
-            });
-            group.bench_function(BenchmarkId::new("locked", threads), |bencher| {
-                measure::<LockedHeap>(bencher, elements, threads, work);
-            });
-        }
-    }
+        SIZES.map(|elements| Case {
+            part: "Queue",
+            workload: format!("{elements} elements, {work_ns} ns of work"),
+            steps: "get and put pairs",
+            threads: threads::up_to_every_core().chain([2 * threads::cores()]).collect(),
+            contenders: vec![
+                holding::<QuantizedQueue<usize>>("quantized", elements, work),
+                holding::<LockedHeap>("locked", elements, work),
+            ],
+            round_time: threads::ROUND,
+        })
+    })
 }
 
-fn measure<Q: PriorityQueue>(bencher: &mut Bencher, elements: usize, threads: usize, work: Work) {
-    bencher.iter_custom(|holds| {
-        let queue = Q::empty();
+fn holding<Q: PriorityQueue>(name: &'static str, elements: usize, work: Work) -> Contender {
+    Contender::new(name, move |threads| {
+        let queue = &Q::empty();
         (0..elements).for_each(|element| queue.put(element % LONGEST_STEP, element));
-        time_on_threads(threads, holds, |mut holds_left| {
+        threads::rate(threads, || {
             let (mut rng, mut latest) = (fastrand::Rng::new(), 0);
-            while holds_left > 0 {
-                if let Some((priority, element)) = queue.get(latest) {
-                    work.run();
-                    queue.put(priority + rng.usize(1..=LONGEST_STEP), element);
-                    latest = priority;
-                    holds_left -= 1;
-                }
+            move || {
+                let Some((priority, element)) = queue.get(latest) else { return false };
+                work.run();
+                queue.put(priority + rng.usize(1..=LONGEST_STEP), element);
+                latest = priority;
+                true
             }
         })
-    });
+    })
 }

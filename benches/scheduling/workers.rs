@@ -1,33 +1,36 @@
 //! The whole scheduler, with topics that always have work.
 
 use std::num::NonZeroUsize;
-use std::time::Instant;
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use criterion::{BenchmarkId, Criterion};
 use tempo_core::time::{self, Nanos};
 use tempo_core::{Next, Scheduler, Settings, Share};
 
-use crate::{Work, thread_counts, time_on_threads};
+use crate::case::{Case, Contender};
+use crate::threads;
+use crate::work::Work;
 
 const TURN: Nanos = 50_000;
 
 /// Turns a second, when each is a fixed computation of about 50 µs.
-pub fn work_rate(criterion: &mut Criterion) {
+pub fn case() -> Case {
     let work = Work::lasting(TURN);
-    let mut group = criterion.benchmark_group("work rate");
-    group.throughput(Throughput::Elements(1)).sampling_mode(SamplingMode::Flat);
-    for workers in thread_counts() {
+    let round = move |workers| {
         let scheduler = flooded(10, workers);
-        group.bench_function(BenchmarkId::new("workers", workers), |bencher| {
-            bencher.iter_custom(|turns| {
-                time_on_threads(workers, turns, |turns| {
-                    take_turns(&scheduler, turns, time::now(), |_| {
-                        work.run();
-                        time::now()
-                    });
-                })
-            });
-        });
+        threads::rate(workers, || {
+            taking_turns(&scheduler, time::now(), move |_| {
+                work.run();
+                time::now()
+            })
+        })
+    };
+    Case {
+        part: "Scheduler",
+        workload: format!("10 busy topics, turns of {} µs", TURN / 1_000),
+        steps: "turns",
+        threads: threads::up_to_every_core().collect(),
+        contenders: vec![Contender::new("Tempo", round)],
+        round_time: threads::ROUND,
     }
 }
 
@@ -37,12 +40,9 @@ pub fn overhead(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("turn overhead");
     for topics in [10, 10_000] {
         let scheduler = flooded(topics, 1);
+        let mut take_turn = taking_turns(&scheduler, 0, |now| now + TURN);
         group.bench_function(BenchmarkId::new("topics", topics), |bencher| {
-            bencher.iter_custom(|turns| {
-                let began = Instant::now();
-                take_turns(&scheduler, turns, 0, |now| now + TURN);
-                began.elapsed()
-            });
+            bencher.iter(|| while !take_turn() {});
         });
     }
 }
@@ -59,19 +59,18 @@ fn flooded(topics: usize, workers: usize) -> Scheduler<()> {
     scheduler
 }
 
-/// `work` is told when its turn began, and says when it ended.
-fn take_turns(
+/// A new worker's step, which tries to take a turn. `work` is told when the turn began, and says
+/// when it ended.
+fn taking_turns(
     scheduler: &Scheduler<()>,
-    mut turns: u64,
     mut now: Nanos,
     work: impl Fn(Nanos) -> Nanos,
-) {
+) -> impl FnMut() -> bool {
     let worker = scheduler.worker();
-    while turns > 0 {
-        if let Some(turn) = worker.next_turn(now) {
-            now = work(now);
-            turn.finish(Next::Again, now);
-            turns -= 1;
-        }
+    move || {
+        let Some(turn) = worker.next_turn(now) else { return false };
+        now = work(now);
+        turn.finish(Next::Again, now);
+        true
     }
 }
