@@ -28,6 +28,8 @@ pub(crate) struct Courier {
     /// The bytes that it added, and to how many connections at once.
     gathered: usize,
     breadth: usize,
+    /// The part of those bytes that the current turn added.
+    fresh: usize,
     is_flushing: bool,
     pacer: Pacer,
 }
@@ -69,6 +71,7 @@ impl Courier {
             let (connection, (messages, bytes)) = (parcel.connection, parcel.contents());
             copies += messages;
             self.gathered += bytes;
+            self.fresh += bytes;
             let mut output = connection.output();
             let was_behind =
                 rules::is_behind(&output.outbox.backlog(topic.id, cx.now), short_of_memory, limits);
@@ -111,7 +114,10 @@ impl Courier {
     /// Ends a turn after which the job would do `next`, and says what it must do instead.
     pub fn conclude(&mut self, next: Next, has_input_at_hand: bool, cx: &mut Context) -> Next {
         let enough = GATHER_ALL.min(GATHER_EACH * self.breadth);
-        let gathers_more = next == Next::Again && has_input_at_hand && self.gathered < enough;
+        // A flood that nobody hears would keep a stray message here for as long as it lasts.
+        let is_growing = std::mem::take(&mut self.fresh) >= SMALL_WRITE;
+        let gathers_more =
+            next == Next::Again && has_input_at_hand && is_growing && self.gathered < enough;
         if !self.owed.is_empty() && !gathers_more {
             self.is_flushing = true;
             let is_small = self.gathered < SMALL_WRITE * self.breadth.max(1);

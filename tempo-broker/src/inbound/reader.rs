@@ -157,7 +157,10 @@ impl Reader {
         let hub = cx.hub;
         if hub.buffers.is_exhausted() {
             hub.reclaimer.reclaim(Reach::Stuck, cx);
-            if self.input.needs_memory() && !cx.topic.is_inside_reservation(cx.now) {
+            // A reserved topic may go over by what is set aside for its queue.
+            let has_reserve = cx.topic.is_inside_reservation(cx.now)
+                && hub.buffers.used() < hub.buffers.limit() + cx.topic.queue.limit();
+            if self.input.needs_memory() && !has_reserve {
                 return cx.sleep_until(cx.now + SEARCH_INTERVAL);
             }
         }
