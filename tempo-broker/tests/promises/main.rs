@@ -1,0 +1,17 @@
+//! The broker's promises, tested over real sockets.
+//!
+//! Every test ends with an audit: each accepted message was delivered or counted, the counts are
+//! what the clients saw, and no memory is still held.
+
+mod barriers;
+mod client;
+mod fixture;
+mod limits;
+mod memory;
+mod order;
+mod replies;
+mod shares;
+mod shutdown;
+mod too_slow;
+mod traffic;
+mod when_slow;
