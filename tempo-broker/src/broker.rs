@@ -92,7 +92,11 @@ impl Broker {
     pub fn stats(&self) -> Stats {
         Stats {
             connections: self.hub.connections.read().len(),
-            buffered_bytes: self.hub.buffers.used(),
+            buffered_bytes: self
+                .hub
+                .buffers
+                .used()
+                .saturating_sub(self.hub.subscription_memory.used()),
             topics: self.hub.topics.stats(time::now()),
         }
     }

@@ -10,6 +10,8 @@ use bytes::Bytes;
 pub(crate) struct Budget {
     used: AtomicUsize,
     limit: usize,
+    /// The budget that this is a part of.
+    whole: Option<Arc<Budget>>,
 }
 
 /// A part of a [`Budget`], given back when dropped.
@@ -25,7 +27,12 @@ struct Leased {
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), limit })
+        Arc::new(Self { used: AtomicUsize::new(0), limit, whole: None })
+    }
+
+    /// A budget whose leases also count against this one.
+    pub fn part(self: &Arc<Self>, limit: usize) -> Arc<Self> {
+        Arc::new(Self { used: AtomicUsize::new(0), limit, whole: Some(Arc::clone(self)) })
     }
 
     pub fn used(&self) -> usize {
@@ -53,9 +60,16 @@ impl Budget {
 }
 
 impl Lease {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
-            self.budget.used.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
+            for budget in std::iter::successors(Some(&self.budget), |budget| budget.whole.as_ref())
+            {
+                budget.used.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
+            }
             self.bytes = bytes;
         }
     }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::net::{Shutdown, SocketAddr};
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
 use mio::net::TcpStream;
@@ -14,7 +14,7 @@ use tempo_core::time::Nanos;
 use crate::budget::Lease;
 use crate::dispatch::Footprint;
 use crate::hub::Subscription;
-use crate::inbound::Readiness;
+use crate::inbound::{HalfRead, Readiness};
 use crate::job::{Context, Task};
 use crate::outbound::{Outbox, WriterOnDuty};
 use crate::stats::Cause;
@@ -29,8 +29,7 @@ pub(crate) struct Connection {
     reader: OnceLock<Task>,
     pub input: Readiness,
     pub wants_headers: AtomicBool,
-    /// The memory of a frame that has not fully arrived, and when that frame began.
-    pub half_read: (AtomicUsize, AtomicU64),
+    pub half_read: HalfRead,
     /// Subscriptions that have reached their limit, for the reader to remove.
     pub spent: Mutex<Vec<Weak<Subscription>>>,
     /// Lock this before any connection's output, never after.
@@ -66,7 +65,7 @@ impl Connection {
             reader: OnceLock::new(),
             input: Readiness::default(),
             wants_headers: AtomicBool::new(false),
-            half_read: Default::default(),
+            half_read: HalfRead::default(),
             spent: Mutex::default(),
             footprint: Mutex::default(),
             output: Mutex::new(Output {
@@ -124,11 +123,11 @@ impl Connection {
     /// The bytes that closing it would free, and for how long they have not moved.
     pub fn hoard(&self, now: Nanos) -> Hoard {
         let backlog = self.output().outbox.backlog(TopicId::UNRESERVED, now);
-        let input = self.half_read.0.load(Relaxed);
+        let frame = self.half_read.get(now);
         Hoard {
-            bytes: backlog.total + input,
+            bytes: backlog.total + frame.map_or(0, |(memory, _)| memory),
             output_stalled_for: backlog.stalled_for.filter(|_| backlog.total > 0),
-            frame_age: (input > 0).then(|| now.saturating_sub(self.half_read.1.load(Relaxed))),
+            frame_age: frame.map(|(_, age)| age),
         }
     }
 }

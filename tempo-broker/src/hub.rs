@@ -31,8 +31,10 @@ pub(crate) struct Hub {
     /// Indexed by [`Connection::slot`].
     pub connections: RwLock<Slab<Arc<Connection>>>,
     pub reactor: Reactor,
-    /// The memory for backlogs and half-read frames: all that is not set aside for queues.
+    /// All the memory that is not set aside for queues.
     pub buffers: Arc<Budget>,
+    /// The part of that which subscriptions may take. The rest keeps messages moving.
+    pub subscription_memory: Arc<Budget>,
     pub reclaimer: Reclaimer,
     pub shutdown: Shutdown,
 }
@@ -41,6 +43,7 @@ impl Hub {
     pub fn new(config: Config, workers: NonZeroUsize, address: SocketAddr) -> io::Result<Self> {
         let scheduler = Scheduler::new(Settings { workers, ..Settings::default() });
         let memory = config.limits.memory;
+        let buffers = Budget::new(memory - memory / QUEUE_MEMORY_DIVISOR);
         Ok(Self {
             info: Info::new(address, config.limits.max_payload),
             topics: Topics::new(&config, &scheduler),
@@ -48,7 +51,8 @@ impl Hub {
             subscriptions: Table::new(),
             connections: RwLock::default(),
             reactor: Reactor::new()?,
-            buffers: Budget::new(memory - memory / QUEUE_MEMORY_DIVISOR),
+            subscription_memory: buffers.part(memory / 4 * 3),
+            buffers,
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
             limits: config.limits,

@@ -1,6 +1,5 @@
 //! The kinds of work that the scheduler divides, and what one turn of it may do.
 
-use smallvec::SmallVec;
 use tempo_core::time::{self, Nanos};
 use tempo_core::{Next, Turn};
 
@@ -21,7 +20,8 @@ pub(crate) mod cost {
     pub const LOOKUP: usize = 64;
     pub const COPY: usize = 48;
     pub const RECEIVER: usize = 512;
-    pub const SUBSCRIPTION: usize = 4 << 10;
+    pub const SUBSCRIPTION: usize = 2 << 10;
+    pub const RUN: usize = 4 << 10;
     pub const SYSTEM_CALL: usize = 16 << 10;
     pub const CONNECTION: usize = 128 << 10;
     /// What one turn may spend.
@@ -60,7 +60,8 @@ pub(crate) struct Context<'a> {
     spent: usize,
     wake_at: Option<Nanos>,
     next_topic: TopicId,
-    passed_on: SmallVec<[(TopicId, Nanos); 2]>,
+    /// The part of the turn that its own topic is not charged.
+    excused: Nanos,
 }
 
 impl Job {
@@ -81,7 +82,7 @@ impl Job {
             spent: 0,
             wake_at: None,
             next_topic: job.topic,
-            passed_on: SmallVec::new(),
+            excused: 0,
         };
         let next = match &mut job.kind {
             Kind::Accept(acceptor) => acceptor.run(&mut cx),
@@ -96,10 +97,8 @@ impl Job {
         }
         job.topic = cx.next_topic;
         turn.move_to(&hub.topics[cx.next_topic].scheduled);
-        turn.limit_charge(CHARGE_ALLOWANCE + cx.spent as Nanos);
-        for (topic, cost) in cx.passed_on {
-            turn.pass_on(&hub.topics[topic].scheduled, cost);
-        }
+        turn.limit_charge(cx.plausible_time());
+        turn.excuse(cx.excused);
         let now = time::now();
         turn.finish(next, now);
         now
@@ -143,17 +142,31 @@ impl Context<'_> {
         self.next_topic = topic;
     }
 
-    /// Divides the time since `began` among topics, by their parts of `whole`.
-    pub fn pass_on(
-        &mut self,
-        parts: impl IntoIterator<Item = (TopicId, usize)>,
-        whole: usize,
-        began: Nanos,
-    ) {
-        let (own, mut elapsed) = (self.topic.id, None);
-        for (topic, part) in parts.into_iter().filter(|&(topic, part)| topic != own && part > 0) {
-            let elapsed = *elapsed.get_or_insert_with(|| time::now() - began);
-            self.passed_on.push((topic, elapsed * part as Nanos / whole as Nanos));
+    /// Takes `part` in `whole` of the time since `began` off this turn's charge, and returns it, to be
+    /// [charged](Self::charge) to whichever topic it was for.
+    pub fn put_off(&mut self, part: usize, whole: usize, began: Nanos) -> Nanos {
+        let time = (time::now() - began) * part as Nanos / whole as Nanos;
+        self.excused += time;
+        time.min(self.plausible_time())
+    }
+
+    pub fn charge(&self, topic: &Topic, time: Nanos) {
+        self.hub.scheduler.charge(&topic.scheduled, time, self.now);
+    }
+
+    /// Does work that belongs to no topic, and charges it so.
+    pub fn as_unreserved<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        if self.topic.id == TopicId::UNRESERVED {
+            return work();
         }
+        let began = time::now();
+        let result = work();
+        let time = self.put_off(1, 1, began);
+        self.charge(&self.hub.topics[TopicId::UNRESERVED], time);
+        result
+    }
+
+    fn plausible_time(&self) -> Nanos {
+        CHARGE_ALLOWANCE + self.spent as Nanos
     }
 }

@@ -66,6 +66,10 @@ impl Worker {
         self.turns.wake(task, now);
     }
 
+    pub fn has_work(&self) -> bool {
+        self.turns.has_work()
+    }
+
     fn on(&self, event: Event, now: Nanos) {
         match event {
             Event::Alarm(task) => self.wake(&task, now),

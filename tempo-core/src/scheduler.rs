@@ -134,6 +134,11 @@ impl<J> Scheduler<J> {
         self.wake_with(task, || now);
     }
 
+    /// Charges `topic` for `time` that was [excused](crate::Turn::excuse) from another's turn.
+    pub fn charge(&self, topic: &Topic<J>, time: Nanos, now: Nanos) {
+        self.0.charge(topic, time, now);
+    }
+
     /// A handle for one thread to take turns with.
     pub fn worker(&self) -> Worker<J> {
         Worker::new(self.clone(), self.0.workers_made.fetch_add(1, Relaxed))

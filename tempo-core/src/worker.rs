@@ -25,7 +25,7 @@ pub struct Turn<'w, J> {
     shared: &'w Shared<J>,
     task: Runnable<J>,
     began: Nanos,
-    passed_on: Nanos,
+    excused: Nanos,
     max_charge: Nanos,
     next_topic: Option<Topic<J>>,
 }
@@ -64,7 +64,7 @@ impl<J> Worker<J> {
         task.acknowledge();
         task.topic.0.meter.turn_began(now.saturating_sub(task.runnable_since));
         let max_charge = shared.max_charge;
-        Some(Turn { shared, task, began: now, passed_on: 0, max_charge, next_topic: None })
+        Some(Turn { shared, task, began: now, excused: 0, max_charge, next_topic: None })
     }
 
     /// Sees to it that `task` has a turn that begins after this call.
@@ -132,10 +132,10 @@ impl<J> Turn<'_, J> {
         self.max_charge = limit;
     }
 
-    /// Charges `cost` of this turn to another topic, for which that part turned out to be done.
-    pub fn pass_on(&mut self, topic: &Topic<J>, cost: Nanos) {
-        self.passed_on = self.passed_on.saturating_add(cost);
-        self.shared.charge(topic, cost.min(self.max_charge), self.began);
+    /// Leaves `time` out of this turn's charge, because it was spent for another topic. Pass it to
+    /// [`Scheduler::charge`] once it is known for which.
+    pub fn excuse(&mut self, time: Nanos) {
+        self.excused = self.excused.saturating_add(time);
     }
 
     /// Gives the task's later turns to `topic`.
@@ -146,7 +146,7 @@ impl<J> Turn<'_, J> {
     /// Ends the turn, and charges the time since it began.
     pub fn finish(self, next: Next, now: Nanos) {
         let Self { shared, mut task, .. } = self;
-        let cost = now.saturating_sub(self.began).saturating_sub(self.passed_on);
+        let cost = now.saturating_sub(self.began).saturating_sub(self.excused);
         let cost = cost.min(self.max_charge);
         shared.charge(&task.topic, cost, now);
         task.topic.charge_task(&task.account, cost, shared.task_credit);

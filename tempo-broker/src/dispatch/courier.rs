@@ -18,8 +18,8 @@ use crate::outbound::{LaneRules, Mark, flush};
 const GATHER_EACH: usize = MAX_TRANSFER / 4;
 /// Or until all of them together have this much.
 const GATHER_ALL: usize = 16 << 20;
-/// A write smaller than this waits for the topic's other publishers, who may add to it.
-const SMALL_WRITE: usize = 16 << 10;
+/// Gathering goes on only while each turn adds this much.
+const GATHER_STEP: usize = 16 << 10;
 
 #[derive(Default)]
 pub(crate) struct Courier {
@@ -30,6 +30,9 @@ pub(crate) struct Courier {
     breadth: usize,
     /// The part of those bytes that the current turn added.
     fresh: usize,
+    /// What those connections had to be written, from anybody, when it last added to them.
+    pending: usize,
+    expects_company: bool,
     is_flushing: bool,
     pacer: Pacer,
 }
@@ -65,6 +68,7 @@ impl Courier {
         let mut footprint = publisher.footprint.lock();
         let mut witness = footprint.witnesses(topic.id, cx.now);
         let mut copies = 0;
+        self.pending = 0;
         for mut parcel in parcels {
             parcel.settle_count(cx);
             let Some(ticket) = parcel.ticket.take() else { continue };
@@ -78,6 +82,7 @@ impl Courier {
             let delivery = output.outbox.deliver(ticket, lane, parcel.into_chunks());
             let backlog = output.outbox.backlog(topic.id, cx.now);
             drop(output);
+            self.pending += backlog.total;
             match delivery {
                 Ok(mark) => self.owe(connection, mark),
                 Err(cause) => topic.count_dropped(messages, cause),
@@ -111,17 +116,24 @@ impl Courier {
         self.pacer.check(publisher, demand, cx)
     }
 
+    /// Notes that tasks in other topics may add to this turn's writes.
+    pub fn expect_company(&mut self) {
+        self.expects_company = true;
+    }
+
     /// Ends a turn after which the job would do `next`, and says what it must do instead.
     pub fn conclude(&mut self, next: Next, has_input_at_hand: bool, cx: &mut Context) -> Next {
         let enough = GATHER_ALL.min(GATHER_EACH * self.breadth);
         // A flood that nobody hears would keep a stray message here for as long as it lasts.
-        let is_growing = std::mem::take(&mut self.fresh) >= SMALL_WRITE;
+        let is_growing = std::mem::take(&mut self.fresh) >= GATHER_STEP;
         let gathers_more =
             next == Next::Again && has_input_at_hand && is_growing && self.gathered < enough;
+        let has_company =
+            std::mem::take(&mut self.expects_company) || cx.topic.scheduled.has_waiting_tasks();
         if !self.owed.is_empty() && !gathers_more {
             self.is_flushing = true;
-            let is_small = self.gathered < SMALL_WRITE * self.breadth.max(1);
-            if !(is_small && cx.topic.scheduled.has_waiting_tasks()) {
+            // A small write waits for the next turn, by when others have added to it, or made it.
+            if !has_company || self.pending >= enough.max(1) {
                 self.flush(cx);
             }
         }
@@ -138,6 +150,6 @@ impl Courier {
             }
         }
         self.owed = VecDeque::new();
-        (self.gathered, self.breadth, self.is_flushing) = (0, 0, false);
+        (self.gathered, self.breadth, self.pending, self.is_flushing) = (0, 0, 0, false);
     }
 }

@@ -45,8 +45,8 @@ pub(crate) struct Router<'t> {
 }
 
 /// A message and those that repeat its control line, and how their bytes reach a subscriber.
-struct Batch<'t> {
-    message: Publish<'t>,
+struct Batch<'m, 't> {
+    message: &'m Publish<'t>,
     frames: &'t [u8],
     count: usize,
     method: Method<'t>,
@@ -87,7 +87,7 @@ impl<'t> Router<'t> {
     /// Routes `message`, with which `input` begins, and perhaps some that repeat it there.
     /// Returns how many messages that was.
     #[inline]
-    pub fn publish(&mut self, message: Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
+    pub fn publish(&mut self, message: &Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
         if message.subject != self.route.subject {
             self.route.find(message.subject, self.hub, self.pin, cx);
         }
@@ -110,7 +110,7 @@ impl<'t> Router<'t> {
         cx.spend(batch.count * cost::MESSAGE);
         self.routed += reached;
         if reached < batch.count {
-            self.nobody_heard(&message, batch.count - reached, cx);
+            self.nobody_heard(message, batch.count - reached, cx);
         }
         batch.count
     }
@@ -135,8 +135,13 @@ impl<'t> Router<'t> {
         }
     }
 
-    #[inline]
-    fn plan(&mut self, message: Publish<'t>, input: &'t [u8], cx: &mut Context) -> Batch<'t> {
+    #[inline(always)]
+    fn plan<'m>(
+        &mut self,
+        message: &'m Publish<'t>,
+        input: &'t [u8],
+        cx: &mut Context,
+    ) -> Batch<'m, 't> {
         let (len, fan_out) = (message.len(), self.route.fan_out);
         let worth_sharing =
             |bytes: usize, spared: usize| bytes >= MIN_SHARED && bytes * spared >= MIN_SAVED;
@@ -210,7 +215,7 @@ impl<'t> Router<'t> {
     }
 }
 
-impl<'t> Batch<'t> {
+impl<'t> Batch<'_, 't> {
     /// Gives `subscription` as many of the messages as it may have, and says how many.
     #[inline]
     fn deliver(
@@ -221,7 +226,7 @@ impl<'t> Batch<'t> {
     ) -> usize {
         let parcel = parcels.of(&subscription.subscriber, cx);
         let admitted = parcel.admit(subscription, self.count, cx);
-        let (sid, message) = (&*subscription.sid, &self.message);
+        let (sid, message) = (&*subscription.sid, self.message);
         match &mut self.method {
             _ if admitted == 0 => cx.spend(cost::COPY),
             Method::ShareBody(body) => {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use tempo_core::{Flow, Next, rcu};
 
+use super::outlet::Leash;
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Demand, Router};
 use crate::job::Context;
-use crate::protocol::{self, Op, Options, Parsed};
+use crate::protocol::{self, FrameLimits, Op, Options, Parsed, Publish};
 use crate::worker::Scratch;
 
 /// Consecutive messages of one flow: whole, valid frames as the publisher sent them.
@@ -16,8 +17,8 @@ pub(super) struct Run {
     pub frames: Bytes,
     pub messages: usize,
     pub options: Options,
-    /// The reader keeps the other ends of these, and so sees when the run is gone.
-    pub _leashes: [Arc<()>; 2],
+    /// One for the flow, and one for the PING that follows.
+    pub _leashes: [Leash; 2],
 }
 
 pub(crate) struct Drain {
@@ -49,6 +50,10 @@ impl Drain {
             Some(until) => cx.sleep_until(until),
             None => self.route(scratch, cx),
         };
+        // A flood's runs in its other topics may well be for the same subscribers.
+        if demand == Demand::Flood && cx.worker.has_work() {
+            self.courier.expect_company();
+        }
         self.courier.conclude(next, self.run.is_some(), cx)
     }
 
@@ -63,14 +68,11 @@ impl Drain {
             let mut router =
                 Router::new(&self.publisher, run.options, None, hub, &pin, &mut scratch.desk);
             while !input.is_empty() && !cx.is_over() {
-                let Ok(Parsed::Frame { op: Op::Publish(message), len }) =
-                    protocol::parse(input, &limits)
-                else {
-                    unreachable!("a run holds only publishes that have been parsed before");
-                };
-                let messages = router.publish(message, input, cx);
+                let message = protocol::usual_publish(input, &limits)
+                    .unwrap_or_else(|| unusual(input, &limits));
+                let messages = router.publish(&message, input, cx);
                 run.messages -= messages;
-                input = &input[len * messages..];
+                input = &input[message.len() * messages..];
             }
             router.commit(&mut self.courier, cx);
             let routed = run.frames.len() - input.len();
@@ -96,5 +98,13 @@ impl Drain {
             cx.wake(self.publisher.reader());
         }
         Next::Wait
+    }
+}
+
+#[cold]
+fn unusual<'a>(input: &'a [u8], limits: &FrameLimits) -> Publish<'a> {
+    match protocol::parse(input, limits) {
+        Ok(Parsed::Frame { op: Op::Publish(message), .. }) => message,
+        _ => unreachable!("a run holds only publishes that have been parsed before"),
     }
 }

@@ -3,8 +3,8 @@
 use std::io::{ErrorKind, Read};
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
 use mio::net::TcpStream;
@@ -12,10 +12,13 @@ use tempo_core::time::Nanos;
 
 use crate::budget::Lease;
 use crate::config::Limits;
+use crate::dispatch::Demand;
 use crate::job::{Context, MAX_TRANSFER, cost};
 
 /// A connection's first read is small, so that it is cheap to let it go first.
 const MIN_READ: usize = 16 << 10;
+/// A read of this much shows a flood, even if it empties the socket.
+const FLOOD_READ: usize = 32 << 10;
 /// A longer frame is gathered in a buffer of its own, which its subscribers then share.
 const LARGE_FRAME: usize = 32 << 10;
 
@@ -61,6 +64,26 @@ impl Readiness {
     }
 }
 
+/// What others may know of a frame that has not fully arrived.
+#[derive(Default)]
+pub(crate) struct HalfRead {
+    memory: AtomicUsize,
+    since: AtomicU64,
+}
+
+impl HalfRead {
+    pub(super) fn set(&self, (memory, since): (usize, Nanos)) {
+        self.memory.store(memory, Relaxed);
+        self.since.store(since, Relaxed);
+    }
+
+    /// Its memory, and for how long the client has left it unfinished.
+    pub fn get(&self, now: Nanos) -> Option<(usize, Nanos)> {
+        let memory = self.memory.load(Relaxed);
+        (memory > 0).then(|| (memory, now.saturating_sub(self.since.load(Relaxed))))
+    }
+}
+
 pub(super) struct Input {
     pub socket: Arc<TcpStream>,
     carry: Carry,
@@ -68,17 +91,18 @@ pub(super) struct Input {
     lease: Lease,
     read_size: usize,
     /// How many bytes the latest read got, and whether it left more in the socket.
-    pub latest_read: (usize, bool),
+    latest_read: usize,
+    left_more: bool,
 }
 
 enum Carry {
     /// The beginning of a frame, or nothing.
-    Partial { bytes: Vec<u8>, frame_len: usize, since: Nanos },
+    Partial { bytes: Vec<u8>, frame_len: usize, since: Option<Nanos> },
     /// Input that a turn did not get to.
     Unread { buffer: Bytes, start: usize },
 }
 
-const NOTHING: Carry = Carry::Partial { bytes: Vec::new(), frame_len: 0, since: 0 };
+const NOTHING: Carry = Carry::Partial { bytes: Vec::new(), frame_len: 0, since: None };
 
 /// Input for one turn, from the start of a frame.
 pub(super) enum Portion<'a> {
@@ -110,7 +134,14 @@ impl Portion<'_> {
 impl Input {
     pub fn new(socket: Arc<TcpStream>, cx: &Context) -> Self {
         let lease = cx.hub.buffers.lease(0);
-        Self { socket, carry: NOTHING, lease, read_size: MIN_READ, latest_read: (0, false) }
+        Self {
+            socket,
+            carry: NOTHING,
+            lease,
+            read_size: MIN_READ,
+            latest_read: MIN_READ,
+            left_more: false,
+        }
     }
 
     /// Whether there is input that needs no read.
@@ -125,17 +156,35 @@ impl Input {
             if *frame_len > LARGE_FRAME.max(bytes.capacity()) && bytes.capacity() <= MAX_TRANSFER)
     }
 
-    /// The memory of a partial frame, and when it began.
-    pub fn half_read(&self) -> (usize, Nanos) {
-        match &self.carry {
-            Carry::Partial { bytes, since, .. } => (bytes.capacity(), *since),
-            Carry::Unread { .. } => (0, 0),
-        }
+    /// The memory of a partial frame, and since when the client has left it unfinished. Time in which
+    /// the broker itself holds the frame up does not count, and starts the clock anew.
+    pub fn half_read(&mut self, is_held_up: bool, now: Nanos) -> (usize, Nanos) {
+        let Carry::Partial { bytes, since, .. } = &mut self.carry else { return (0, now) };
+        *since = (!is_held_up && !bytes.is_empty()).then(|| since.unwrap_or(now));
+        since.map_or((0, now), |since| (bytes.capacity(), since))
     }
 
-    pub fn restart_frame_clock(&mut self, now: Nanos) {
-        if let Carry::Partial { since, .. } = &mut self.carry {
-            *since = now;
+    pub fn is_in_large_frame(&self) -> bool {
+        matches!(self.carry, Carry::Partial { frame_len, .. } if frame_len > LARGE_FRAME)
+    }
+
+    pub fn has_left_more(&self) -> bool {
+        self.left_more
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.left_more || self.has_unread()
+    }
+
+    pub fn found_nothing(&self) -> bool {
+        self.latest_read == 0
+    }
+
+    pub fn demand(&self) -> Demand {
+        if self.left_more || self.latest_read >= FLOOD_READ {
+            Demand::Flood
+        } else {
+            Demand::Trickle
         }
     }
 
@@ -162,7 +211,7 @@ impl Input {
         };
         let len = readiness.read(&self.socket, &mut buffer[start..start + size])?;
         cx.spend(cost::SYSTEM_CALL + len / 2);
-        self.latest_read = (len, len == size);
+        (self.latest_read, self.left_more) = (len, len == size);
         if !is_large {
             self.read_size = (len * if len == size { 4 } else { 2 }).clamp(MIN_READ, MAX_TRANSFER);
             buffer[..start].copy_from_slice(partial);
@@ -191,8 +240,10 @@ impl Input {
         self.carry = match (rest, &portion) {
             _ if left.is_empty() => NOTHING,
             (Rest::Partial(frame_len), _) => {
-                let since = if consumed == 0 { self.half_read().1 } else { 0 };
-                let since = if since == 0 { cx.now } else { since };
+                let since = match self.carry {
+                    Carry::Partial { since, .. } if consumed == 0 => since,
+                    _ => None,
+                };
                 Carry::Partial { bytes: left.to_vec(), frame_len: frame_len.unwrap_or(0), since }
             }
             (Rest::Frames, Portion::Held { buffer, start }) => {
@@ -204,7 +255,11 @@ impl Input {
                 Carry::Unread { buffer: cx.hub.buffers.hold(left.to_vec()), start: 0 }
             }
         };
-        self.lease.resize(self.half_read().0);
+        self.lease.resize(if let Carry::Partial { bytes, .. } = &self.carry {
+            bytes.capacity()
+        } else {
+            0
+        });
     }
 
     pub fn discard(&mut self) {

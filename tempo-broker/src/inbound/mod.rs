@@ -5,9 +5,11 @@ mod drain;
 mod flows;
 mod input;
 mod keep_alive;
+mod outlet;
 mod reader;
 mod session;
+mod subscriptions;
 
 pub(crate) use drain::Drain;
-pub(crate) use input::{Readiness, read_buffer};
+pub(crate) use input::{HalfRead, Readiness, read_buffer};
 pub(crate) use reader::Reader;

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashMap;
-use tempo_core::rcu::{self, Pin};
-use tempo_core::time;
+use tempo_core::rcu;
 
 use super::flows::Flows;
 use super::input::Portion;
+use super::subscriptions::Subscriptions;
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Desk, Router};
-use crate::hub::Subscription;
+use crate::hub::Hub;
 use crate::job::{Context, cost};
 use crate::protocol::{self, Connect, Op, Options, Parsed, Publish, Violation, reply};
 use crate::subject;
@@ -27,8 +26,7 @@ pub(super) struct Session {
     pub connection: Arc<Connection>,
     options: Options,
     has_connected: bool,
-    /// By sid.
-    subscriptions: HashMap<Box<[u8]>, Arc<Subscription>>,
+    pub subscriptions: Subscriptions,
     pub flows: Flows,
     pub courier: Courier,
 }
@@ -50,19 +48,20 @@ pub(super) struct Applied {
     pub consumed: usize,
     /// The bytes that were routed without being queued.
     pub direct: usize,
-    /// How many messages those were.
-    pub messages: usize,
+    pub direct_messages: usize,
+    /// The bytes that were staged for a flow.
+    pub staged: usize,
     pub stop: Stop,
 }
 
 impl Session {
-    pub fn new(connection: Arc<Connection>) -> Self {
+    pub fn new(connection: Arc<Connection>, hub: &Hub) -> Self {
         Self {
             connection,
             options: Options::default(),
             has_connected: false,
-            subscriptions: HashMap::default(),
-            flows: Flows::default(),
+            subscriptions: Subscriptions::new(hub),
+            flows: Flows::new(hub),
             courier: Courier::default(),
         }
     }
@@ -74,29 +73,36 @@ impl Session {
         // Straight from the buffer, unless that would overtake what is queued.
         let direct_topic = self.flows.is_idle_in(cx.topic.id).then_some(cx.topic.id);
         let limits = hub.frame_limits();
-        let (mut input, mut direct, mut received, mut controls) = (portion.bytes(), 0, 0, 0);
+        let mut input = portion.bytes();
+        let (mut direct, mut direct_messages, mut staged, mut controls) = (0, 0, 0, 0);
         let mut classified: (&[u8], _) = (&[], TopicId::UNRESERVED);
         let stop = loop {
-            let (op, len) = match protocol::parse(input, &limits) {
-                Ok(Parsed::Frame { op, len }) => (op, len),
-                Ok(Parsed::Incomplete { frame_len }) => break Stop::NeedMore(frame_len),
-                Err(violation) => break Stop::Violation(violation),
-            };
             // At least one frame a turn, however much else the turn has done.
-            if cx.is_over() && input.len() < portion.bytes().len() {
+            if cx.is_over() && (1..portion.bytes().len()).contains(&input.len()) {
                 break Stop::TurnOver;
             }
-            let Op::Publish(message) = op else {
-                controls += 1;
-                if cx.topic.id != TopicId::UNRESERVED && controls > CONTROL_IN_RESERVED_TURN {
-                    break Stop::NeedUnreserved;
-                }
-                match self.control(op, &mut router, &pin, cx) {
-                    Ok(()) => input = &input[len..],
-                    Err(stop) => break stop,
-                }
-                continue;
+            // Asked for by itself, the usual frame stays in registers.
+            let message = match protocol::usual_publish(input, &limits) {
+                Some(message) => message,
+                None => match protocol::parse(input, &limits) {
+                    Ok(Parsed::Frame { op: Op::Publish(message), .. }) => message,
+                    Ok(Parsed::Frame { op, len }) => {
+                        controls += 1;
+                        if cx.topic.id != TopicId::UNRESERVED && controls > CONTROL_IN_RESERVED_TURN
+                        {
+                            break Stop::NeedUnreserved;
+                        }
+                        match self.control(op, &mut router, cx) {
+                            Ok(()) => input = &input[len..],
+                            Err(stop) => break stop,
+                        }
+                        continue;
+                    }
+                    Ok(Parsed::Incomplete { frame_len }) => break Stop::NeedMore(frame_len),
+                    Err(violation) => break Stop::Violation(violation),
+                },
             };
+            let len = message.len();
             let run = match self.acknowledge(&message, &mut router, cx) {
                 Ok(false) => input,
                 Ok(true) => &input[..len],
@@ -106,20 +112,22 @@ impl Session {
                 classified = (message.subject, hub.topics.classify(message.subject, cx.now));
             }
             let taken = if Some(classified.1) == direct_topic {
-                let messages = router.publish(message, run, cx);
-                received += messages;
+                let messages = router.publish(&message, run, cx);
+                direct_messages += messages;
                 direct += messages * len;
                 messages * len
             } else {
                 let frames = message.with_repeats(run, usize::MAX);
                 self.flows.stage(classified.1, &message, frames, &publisher, cx);
+                staged += frames.len();
                 frames.len()
             };
             input = &input[taken..];
         };
-        cx.topic.counters.received.add(received);
-        self.commit(&mut router, cx);
-        Applied { consumed: portion.bytes().len() - input.len(), direct, messages: received, stop }
+        cx.topic.counters.received.add(direct_messages);
+        router.commit(&mut self.courier, cx);
+        let consumed = portion.bytes().len() - input.len();
+        Applied { consumed, direct, direct_messages, staged, stop }
     }
 
     /// Checks and answers a publish. Returns whether it needed an answer, as a repeat would.
@@ -160,24 +168,30 @@ impl Session {
         }
     }
 
-    fn commit(&mut self, router: &mut Router, cx: &mut Context) {
-        router.commit(&mut self.courier, cx);
-        self.flows.seal(self.options, cx);
+    /// Queues the staged frames that are due, and says whether the turn had time for them all.
+    pub fn seal(&mut self, cx: &mut Context) -> bool {
+        self.flows.seal(self.options, &self.connection, cx)
+    }
+
+    /// Catches up with what has happened since the last turn, and says whether it had time to.
+    pub fn tidy(&mut self, cx: &mut Context) -> bool {
+        self.answer_pings(cx);
+        self.flows.sweep(cx);
+        self.subscriptions.remove_spent(&self.connection, cx);
+        self.seal(cx)
     }
 
     #[inline(never)]
-    fn control(
-        &mut self,
-        op: Op,
-        router: &mut Router,
-        pin: &Pin,
-        cx: &mut Context,
-    ) -> Result<(), Stop> {
+    fn control(&mut self, op: Op, router: &mut Router, cx: &mut Context) -> Result<(), Stop> {
         cx.spend(cost::RECEIVER);
         match op {
             Op::Ping if !self.flows.has_room_for_ping() => return Err(Stop::Barrier),
             Op::Ping => {
-                self.commit(router, cx);
+                self.flows.hurry();
+                if !self.seal(cx) {
+                    return Err(Stop::TurnOver);
+                }
+                router.commit(&mut self.courier, cx);
                 self.flows.ping();
                 self.answer_pings(cx);
             }
@@ -187,35 +201,36 @@ impl Session {
             }
             Op::Connect(_) if !self.flows.is_idle() => return Err(Stop::Barrier),
             Op::Connect(json) => {
-                self.commit(router, cx);
-                if self.has_connected {
-                    // To nats-server a second CONNECT is a new login, which starts with nothing.
-                    router.forget_route();
-                    self.unsubscribe_all(pin, cx)?;
+                router.commit(&mut self.courier, cx);
+                router.forget_route();
+                // To nats-server a second CONNECT is a new login, which starts with nothing.
+                if self.has_connected && !self.subscriptions.remove_all(cx) {
+                    return Err(Stop::TurnOver);
                 }
-                unreserved(cx, |_| self.connect(json)).map_err(Stop::Violation)?;
+                cx.spend(cost::SUBSCRIPTION + json.len());
+                cx.as_unreserved(|| self.connect(json)).map_err(Stop::Violation)?;
                 router.options = self.options;
                 self.confirm(router, cx);
             }
-            Op::Subscribe { subject, .. } if self.flows.might_match(subject) => {
+            Op::Subscribe { subject, .. } if self.flows.might_match(subject, cx) => {
                 return Err(Stop::Barrier);
             }
             Op::Subscribe { subject, queue, sid } => {
                 router.forget_route();
-                match unreserved(cx, |cx| self.subscribe(subject, queue, sid, pin, cx)) {
+                match self.subscriptions.add(&self.connection, subject, queue, sid, cx) {
                     Ok(()) => self.confirm(router, cx),
                     Err(refusal) => self.answer(refusal, router, cx),
                 }
             }
             Op::Unsubscribe { sid, max } => {
-                if let Some(subscription) = self.subscriptions.get(sid).cloned() {
-                    if self.flows.might_match(subscription.pattern()) {
+                if let Some(subscription) = self.subscriptions.get(sid) {
+                    if self.flows.might_match(subscription.pattern(), cx) {
                         return Err(Stop::Barrier);
                     }
                     // The limit counts what this turn has routed too.
                     router.commit(&mut self.courier, cx);
                     router.forget_route();
-                    unreserved(cx, |cx| self.unsubscribe(&subscription, max, pin, cx));
+                    self.subscriptions.limit(&subscription, max, cx);
                 }
                 self.confirm(router, cx);
             }
@@ -234,87 +249,10 @@ impl Session {
         Ok(())
     }
 
-    /// Adds a subscription, or returns the `-ERR` that refuses it. A sid in use keeps its meaning.
-    fn subscribe(
-        &mut self,
-        pattern: &[u8],
-        queue: Option<&[u8]>,
-        sid: &[u8],
-        pin: &Pin,
-        cx: &mut Context,
-    ) -> Result<(), &'static [u8]> {
-        self.remove_spent(cx);
-        cx.spend(pattern.len() * cost::LOOKUP / 2);
-        if cx.hub.limits.max_subscriptions.is_some_and(|most| self.subscriptions.len() >= most) {
-            return Err(reply::MAX_SUBSCRIPTIONS);
-        }
-        if let Some(spent) = self.subscriptions.get(sid).filter(|old| old.is_spent()).cloned() {
-            self.unsubscribe(&spent, None, pin, cx);
-        }
-        if !self.subscriptions.contains_key(sid) {
-            let subscriber = Arc::clone(&self.connection);
-            let new = cx.hub.subscriptions.subscribe(subscriber, pattern, queue, sid, pin);
-            self.subscriptions.insert(sid.into(), new.ok_or(reply::INVALID_SUBJECT)?);
-        }
-        Ok(())
-    }
-
-    fn unsubscribe(&mut self, old: &Subscription, max: Option<u64>, pin: &Pin, cx: &Context) {
-        if !old.is_spent() {
-            old.set_limit(max.unwrap_or(0));
-        }
-        if old.is_spent() {
-            self.subscriptions.remove(&*old.sid);
-            cx.hub.subscriptions.unsubscribe(old, pin);
-        }
-    }
-
-    /// Ends every subscription, or as many as the turn allows.
-    fn unsubscribe_all(&mut self, pin: &Pin, cx: &mut Context) -> Result<(), Stop> {
-        for (_, old) in self.subscriptions.extract_if(|_, _| true) {
-            old.set_limit(0);
-            unreserved(cx, |cx| cx.hub.subscriptions.unsubscribe(&old, pin));
-            if cx.is_over() {
-                return Err(Stop::TurnOver);
-            }
-        }
-        Ok(())
-    }
-
-    /// Removes the subscriptions that have had all the messages they asked for.
-    pub fn remove_spent(&mut self, cx: &mut Context) {
-        let pop = |connection: &Connection| connection.spent.lock().pop();
-        while let Some(old) = pop(&self.connection) {
-            let Some(old) = old.upgrade() else { continue };
-            if self.subscriptions.get(&*old.sid).is_some_and(|current| Arc::ptr_eq(current, &old)) {
-                unreserved(cx, |cx| self.unsubscribe(&old, None, &rcu::pin(), cx));
-            }
-            if cx.is_over() {
-                return cx.wake(&cx.task);
-            }
-        }
-    }
-
     /// Sends the PONGs whose earlier publishes have all been routed.
-    pub fn answer_pings(&mut self, cx: &Context) {
+    fn answer_pings(&mut self, cx: &Context) {
         while self.flows.take_answerable_ping() {
             self.courier.send_after_all(&self.connection, reply::PONG, cx);
         }
     }
-
-    pub fn take_subscriptions(&mut self) -> Vec<Arc<Subscription>> {
-        std::mem::take(&mut self.subscriptions).into_values().collect()
-    }
-}
-
-/// Does work that belongs to no topic, and charges it so.
-fn unreserved<R>(cx: &mut Context, work: impl FnOnce(&mut Context) -> R) -> R {
-    cx.spend(cost::SUBSCRIPTION);
-    if cx.topic.id == TopicId::UNRESERVED {
-        return work(cx);
-    }
-    let began = time::now();
-    let result = work(cx);
-    cx.pass_on([(TopicId::UNRESERVED, 1)], 1, began);
-    result
 }

@@ -221,8 +221,8 @@ impl<W: PartialEq> Outbox<W> {
         self.flushed >= mark.0
     }
 
-    pub fn has_written_since(&self, moment: Nanos) -> bool {
-        self.last_progress > moment
+    pub fn last_written(&self) -> Nanos {
+        self.last_progress
     }
 
     pub fn signal_room(&mut self) {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tempo_core::Next;
 use tempo_core::time::{self, Nanos};
 
+use super::wire::Tally;
 use super::{Chunk, Mark};
 use crate::connection::{Connection, Output};
 use crate::dispatch::ease_mark;
@@ -111,7 +112,7 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
     let written = *result.as_ref().unwrap_or(&0);
     let sent = wire.advance(written);
     cx.spend(cost::SYSTEM_CALL + written);
-    cx.pass_on(sent.bytes(), written, began);
+    pay(&sent, began, cx);
     for (topic, messages) in sent.messages() {
         hub.topics[topic].counters.delivered.add(messages);
     }
@@ -131,4 +132,17 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
         cx.wake(task);
     }
     has_more
+}
+
+/// Charges a write to the topics whose bytes it moved.
+fn pay(sent: &Tally, began: Nanos, cx: &mut Context) {
+    let own = cx.topic.id;
+    let others = || sent.bytes().filter(move |&(topic, _)| topic != own);
+    let bytes: usize = others().map(|(_, bytes)| bytes).sum();
+    if bytes > 0 {
+        let time = cx.put_off(bytes, sent.bytes().map(|(_, bytes)| bytes).sum(), began);
+        for (topic, part) in others() {
+            cx.charge(&cx.hub.topics[topic], time * part as Nanos / bytes as Nanos);
+        }
+    }
 }

@@ -8,7 +8,7 @@ use super::frame::{CRLF, FrameLimits, Publish};
 
 /// The complete, valid, canonical `PUB` or `HPUB` at the start of `input`, if there is one.
 #[inline(always)]
-pub(super) fn publish<'a>(input: &'a [u8], limits: &FrameLimits) -> Option<Publish<'a>> {
+pub(crate) fn publish<'a>(input: &'a [u8], limits: &FrameLimits) -> Option<Publish<'a>> {
     let (has_headers, rest) = match input.strip_prefix(b"PUB ") {
         Some(rest) => (false, rest),
         None => (true, input.strip_prefix(b"HPUB ")?),

@@ -12,6 +12,7 @@ mod parser;
 pub mod reply;
 mod violation;
 
+pub(crate) use canonical::publish as usual_publish;
 pub use connect::{Connect, Options};
 pub use frame::{FrameLimits, Op, Parsed, Publish};
 pub use info::Info;

@@ -5,12 +5,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use smallvec::SmallVec;
 
+use crate::subject;
+
+pub(crate) type Sid = SmallVec<[u8; 16]>;
+
 const UNLIMITED: u64 = u64::MAX;
 
 /// A subscriber's interest in a pattern. Routing does not look inside the subscriber, `S`.
 pub(crate) struct Subscription<S> {
     pub subscriber: S,
-    pub sid: SmallVec<[u8; 16]>,
+    pub sid: Sid,
     pub(super) pattern: Box<[u8]>,
     pub(super) queue: Option<Box<[u8]>>,
     /// Rises with each subscription made.
@@ -44,6 +48,15 @@ impl<S> Subscription<S> {
 
     pub fn pattern(&self) -> &[u8] {
         &self.pattern
+    }
+
+    /// Roughly what it takes, with its place in the table if no other shares that.
+    pub fn memory(&self) -> usize {
+        let is_wild = subject::has_wildcards(&self.pattern);
+        let nodes = if is_wild { subject::tokens(&self.pattern).count() } else { 1 };
+        let texts =
+            self.pattern.len() + self.sid.len() + self.queue.as_deref().map_or(0, <[u8]>::len);
+        300 + 160 * nodes + 2 * texts
     }
 
     #[inline]

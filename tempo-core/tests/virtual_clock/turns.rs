@@ -49,11 +49,14 @@ fn a_turn_can_set_its_own_cap() {
 }
 
 #[test]
-fn time_passed_on_is_charged_once() {
-    let (topics, worker) = set_up();
+fn excused_time_is_charged_once() {
+    let scheduler = Scheduler::new(Settings::default());
+    let topics = [(); 2].map(|()| scheduler.add_topic(Share::percent(50.0).unwrap()).unwrap());
+    let worker = scheduler.worker();
     worker.wake(&topics[0].task(()), 0);
     let mut turn = worker.next_turn(0).unwrap();
-    turn.pass_on(&topics[1], 30 * US);
+    turn.excuse(30 * US);
+    scheduler.charge(&topics[1], 30 * US, 0);
     turn.finish(Next::Done, 50 * US);
     assert_eq!(time_used(&topics), [20 * US, 30 * US]);
 }
@@ -109,7 +112,10 @@ fn extreme_settings_and_times_do_not_overflow() {
         // The clock even runs backwards.
         for (began, ended) in [(0, Nanos::MAX), (Nanos::MAX, 0), (Nanos::MAX, Nanos::MAX)] {
             let mut turn = worker.next_turn(began).unwrap();
-            (0..2).for_each(|_| turn.pass_on(&topic, Nanos::MAX));
+            (0..2).for_each(|_| {
+                turn.excuse(Nanos::MAX);
+                scheduler.charge(&topic, Nanos::MAX, began);
+            });
             turn.finish(Next::Again, ended);
         }
         assert_eq!(topic.usage(Nanos::MAX).turns, 3);

@@ -1,0 +1,110 @@
+//! The subscriptions of one connection, by sid. Changing them is charged to unreserved traffic.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tempo_core::rcu;
+
+use crate::budget::Lease;
+use crate::connection::Connection;
+use crate::hub::{Hub, Subscription};
+use crate::job::{Context, cost};
+use crate::protocol::reply;
+use crate::routing::Sid;
+
+/// The memory that a connection's subscriptions may take even when their budget is used up.
+const ALWAYS_ALLOWED: usize = 4 << 10;
+
+pub(super) struct Subscriptions {
+    /// Not a hash map, which stops everything to grow once it holds a million.
+    by_sid: BTreeMap<Sid, Arc<Subscription>>,
+    memory: Lease,
+}
+
+impl Subscriptions {
+    pub fn new(hub: &Hub) -> Self {
+        Self { by_sid: BTreeMap::new(), memory: hub.subscription_memory.lease(0) }
+    }
+
+    pub fn get(&self, sid: &[u8]) -> Option<Arc<Subscription>> {
+        self.by_sid.get(sid).cloned()
+    }
+
+    /// Adds a subscription, or returns the `-ERR` that refuses it. A sid in use keeps its meaning.
+    pub fn add(
+        &mut self,
+        owner: &Arc<Connection>,
+        pattern: &[u8],
+        queue: Option<&[u8]>,
+        sid: &[u8],
+        cx: &mut Context,
+    ) -> Result<(), &'static [u8]> {
+        let hub = cx.hub;
+        self.remove_spent(owner, cx);
+        if let Some(old) = self.get(sid).filter(|old| old.is_spent()) {
+            self.remove(&old, cx);
+        }
+        if hub.limits.max_subscriptions.is_some_and(|most| self.by_sid.len() >= most) {
+            return Err(reply::MAX_SUBSCRIPTIONS);
+        }
+        if self.by_sid.contains_key(sid) {
+            return Ok(());
+        }
+        if hub.subscription_memory.is_exhausted() && self.memory.bytes() >= ALWAYS_ALLOWED {
+            return Err(reply::MAX_SUBSCRIPTIONS);
+        }
+        let new = cx.as_unreserved(|| {
+            hub.subscriptions.subscribe(Arc::clone(owner), pattern, queue, sid, &rcu::pin())
+        });
+        let new = new.ok_or(reply::INVALID_SUBJECT)?;
+        cx.spend(cost::SUBSCRIPTION + 4 * new.memory());
+        self.memory.resize(self.memory.bytes() + new.memory());
+        self.by_sid.insert(sid.into(), new);
+        Ok(())
+    }
+
+    /// Ends `subscription` after `max` messages in all, or now.
+    pub fn limit(&mut self, subscription: &Subscription, max: Option<u64>, cx: &mut Context) {
+        if !subscription.is_spent() {
+            subscription.set_limit(max.unwrap_or(0));
+        }
+        if subscription.is_spent() {
+            self.remove(subscription, cx);
+        }
+    }
+
+    /// Removes those that have had all the messages they asked for, as far as the turn allows.
+    pub fn remove_spent(&mut self, owner: &Connection, cx: &mut Context) {
+        let pop = || owner.spent.lock().pop();
+        while let Some(spent) = pop() {
+            // The sid may have been given to a new subscription since.
+            if let Some(old) = spent.upgrade()
+                && self.by_sid.get(&old.sid).is_some_and(|current| Arc::ptr_eq(current, &old))
+            {
+                self.remove(&old, cx);
+            }
+            if cx.is_over() {
+                return cx.wake(&cx.task);
+            }
+        }
+    }
+
+    /// Removes as many as the turn allows, and says whether none is left.
+    pub fn remove_all(&mut self, cx: &mut Context) -> bool {
+        while let Some(old) = self.by_sid.values().next().cloned() {
+            self.remove(&old, cx);
+            if cx.is_over() {
+                break;
+            }
+        }
+        self.by_sid.is_empty()
+    }
+
+    fn remove(&mut self, old: &Subscription, cx: &mut Context) {
+        let hub = cx.hub;
+        cx.as_unreserved(|| hub.subscriptions.unsubscribe(old, &rcu::pin()));
+        cx.spend(cost::SUBSCRIPTION + 4 * old.memory());
+        self.memory.resize(self.memory.bytes() - old.memory());
+        self.by_sid.remove(&old.sid);
+    }
+}
