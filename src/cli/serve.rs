@@ -10,7 +10,7 @@ use clap::Args;
 use tempo_broker::{Broker, Config};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing::{Level, debug, info, warn};
+use tracing::{Level, info, warn};
 
 use super::output::Output;
 
@@ -71,10 +71,7 @@ impl Serve {
             // It would report a closed stderr on stderr, and panic.
             .log_internal_errors(false)
             .init();
-        match rlimit::increase_nofile_limit(u64::MAX) {
-            Ok(limit) => debug!("The limit on open files is {limit}"),
-            Err(error) => warn!("Cannot raise the limit on open files: {error}"),
-        }
+        tempo_load::system::allow_many_files();
 
         // First, because whoever sees the broker's ready line may signal at once.
         let mut stop = StopSignals::install().context("cannot handle signals")?;

@@ -16,7 +16,7 @@ use crate::dispatch::Footprint;
 use crate::hub::Subscription;
 use crate::inbound::{HalfRead, Readiness};
 use crate::job::{Context, Task};
-use crate::outbound::{Outbox, WriterOnDuty};
+use crate::outbound::{Line, Outbox, WriterOnDuty};
 use crate::stats::Cause;
 use crate::topics::TopicId;
 
@@ -39,7 +39,8 @@ pub(crate) struct Connection {
 
 /// A connection's write half. It is locked a few times a turn, and never across a system call.
 pub(crate) struct Output {
-    pub outbox: Outbox<Task>,
+    pub outbox: Outbox,
+    pub line: Line<Task>,
     /// `None` once closed, so that a lingering reference to the connection holds no descriptor.
     pub socket: Option<Arc<TcpStream>>,
     pub writer: WriterOnDuty,
@@ -70,6 +71,7 @@ impl Connection {
             footprint: Mutex::default(),
             output: Mutex::new(Output {
                 outbox: Outbox::new(cx.now),
+                line: Line::new(),
                 socket: Some(Arc::clone(socket)),
                 writer: WriterOnDuty::default(),
                 lease: cx.hub.buffers.lease(0),
@@ -95,7 +97,7 @@ impl Connection {
         let cause = output.outbox.closed_for().unwrap_or(cause);
         let (sent, lost) = output.outbox.close(cause);
         let socket = output.socket.take();
-        let waiting = output.outbox.call(usize::MAX, usize::MAX);
+        let waiting = output.line.call(usize::MAX, |_| true);
         drop(output);
 
         let topics = &cx.hub.topics;

@@ -112,8 +112,8 @@ impl Pacer {
         let (Some(pause), Some(laggard)) = (&self.pause, self.laggards.front()) else { return };
         let mut output = laggard.subscriber.output();
         let may_last = standing.can_wait && standing.may_pause && cx.now < pause.until;
-        if !(may_last && output.outbox.is_enlisted(&cx.task)) {
-            output.outbox.withdraw(&cx.task);
+        if !(may_last && output.line.has(&cx.task)) {
+            output.line.leave(&cx.task);
             self.pause = None;
         }
     }
@@ -167,7 +167,7 @@ impl Pacer {
 
 impl Laggard {
     fn begin_pause(&self, harm: Harm, cx: &Context) -> Pause {
-        let ahead = self.subscriber.output().outbox.enlist(self.topic, cx.task.clone()) as Nanos;
+        let ahead = self.subscriber.output().line.join(self.topic, cx.task.clone()) as Nanos;
         let length = if harm == Harm::Nobody { PAUSE * (1 + ahead) } else { PAUSE };
         Pause { since: cx.now, until: cx.now + length.min(LONGEST_PAUSE) }
     }

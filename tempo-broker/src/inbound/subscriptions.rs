@@ -10,14 +10,13 @@ use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::protocol::reply;
-use crate::routing::Sid;
 
 /// The memory that a connection's subscriptions may take even when their budget is used up.
 const ALWAYS_ALLOWED: usize = 4 << 10;
 
 pub(super) struct Subscriptions {
     /// Not a hash map, which stops everything to grow once it holds a million.
-    by_sid: BTreeMap<Sid, Arc<Subscription>>,
+    by_sid: BTreeMap<Box<[u8]>, Arc<Subscription>>,
     memory: Lease,
 }
 
@@ -79,7 +78,7 @@ impl Subscriptions {
         while let Some(spent) = pop() {
             // The sid may have been given to a new subscription since.
             if let Some(old) = spent.upgrade()
-                && self.by_sid.get(&old.sid).is_some_and(|current| Arc::ptr_eq(current, &old))
+                && self.by_sid.get(&*old.sid).is_some_and(|current| Arc::ptr_eq(current, &old))
             {
                 self.remove(&old, cx);
             }
@@ -105,6 +104,6 @@ impl Subscriptions {
         cx.as_unreserved(|| hub.subscriptions.unsubscribe(old, &rcu::pin()));
         cx.spend(cost::SUBSCRIPTION + 4 * old.memory());
         self.memory.resize(self.memory.bytes() - old.memory());
-        self.by_sid.remove(&old.sid);
+        self.by_sid.remove(&*old.sid);
     }
 }

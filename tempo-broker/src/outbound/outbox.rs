@@ -1,9 +1,7 @@
 //! Everything that waits to be written to one connection, and what goes next.
 
-use std::collections::VecDeque;
 use std::mem;
 
-use smallvec::SmallVec;
 use tempo_core::time::Nanos;
 
 use super::chunk::Chunk;
@@ -18,8 +16,7 @@ use crate::topics::TopicId;
 /// A lane with less than this may pass one that waits for its window.
 const LIGHT_LANE: usize = 2 * Chunk::TARGET;
 
-/// A connection's output. `W` is a publisher that waits for a lane to drain.
-pub(crate) struct Outbox<W> {
+pub(crate) struct Outbox {
     state: State,
     lanes: Lanes,
     fences: Fences,
@@ -30,7 +27,8 @@ pub(crate) struct Outbox<W> {
     /// `None` while a worker is writing it: taking it is the claim on the socket's write half.
     wire: Option<Wire>,
     /// The bytes and the memory on the wire, also while it is away.
-    on_wire: (usize, usize),
+    wire_bytes: usize,
+    wire_memory: usize,
     /// False from a write that the socket would not take whole until it signals room.
     writable: bool,
     /// Whether the socket has signalled room during the current write.
@@ -43,7 +41,6 @@ pub(crate) struct Outbox<W> {
     mix: Mix,
     /// Whether the client's input is backed up, so that its PONGs are read late or not at all.
     deaf: bool,
-    waiting: VecDeque<(TopicId, W)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +75,7 @@ pub(crate) struct Backlog {
     pub is_its_own: bool,
 }
 
-impl<W: PartialEq> Outbox<W> {
+impl Outbox {
     pub fn new(now: Nanos) -> Self {
         Self {
             state: State::Open,
@@ -87,7 +84,8 @@ impl<W: PartialEq> Outbox<W> {
             fenced: 0,
             urgent: Vec::new(),
             wire: Some(Wire::default()),
-            on_wire: (0, 0),
+            wire_bytes: 0,
+            wire_memory: 0,
             writable: true,
             signalled: false,
             last_progress: now,
@@ -95,16 +93,19 @@ impl<W: PartialEq> Outbox<W> {
             flushed: 0,
             mix: Mix::None,
             deaf: false,
-            waiting: VecDeque::new(),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.lanes.bytes() + self.fenced + self.urgent.len() + self.on_wire.0
+        self.lanes.bytes() + self.fenced + self.urgent.len() + self.wire_bytes
+    }
+
+    pub fn bytes_in(&self, topic: TopicId) -> usize {
+        self.lanes.bytes_in(topic)
     }
 
     pub fn memory(&self) -> usize {
-        self.lanes.memory() + self.fenced + self.on_wire.1
+        self.lanes.memory() + self.fenced + self.wire_memory
     }
 
     pub fn backlog(&self, topic: TopicId, now: Nanos) -> Backlog {
@@ -274,7 +275,7 @@ impl<W: PartialEq> Outbox<W> {
                 wire.push(topic, Chunk::control(PING.to_vec()));
             }
         }
-        self.on_wire = (wire.bytes(), wire.memory());
+        (self.wire_bytes, self.wire_memory) = (wire.bytes(), wire.memory());
         self.signalled = false;
         Some(wire)
     }
@@ -285,7 +286,7 @@ impl<W: PartialEq> Outbox<W> {
             self.last_progress = now;
         }
         self.writable = written == offered || self.signalled;
-        self.on_wire = (wire.bytes(), wire.memory());
+        (self.wire_bytes, self.wire_memory) = (wire.bytes(), wire.memory());
         self.wire = Some(wire);
         if self.bytes() == 0 {
             self.flushed = self.added;
@@ -299,34 +300,6 @@ impl<W: PartialEq> Outbox<W> {
         let first = lanes.next();
         let light = lanes.filter(|&topic| self.lanes.bytes_in(topic) < LIGHT_LANE);
         first.into_iter().chain(light).find(|&topic| window.is_open_for(topic))
-    }
-
-    // Publishers that wait.
-
-    /// Puts `publisher` in line for the lane of `topic`, and says how many are ahead of it.
-    pub fn enlist(&mut self, topic: TopicId, publisher: W) -> usize {
-        let ahead = self.waiting.iter().filter(|(lane, _)| *lane == topic).count();
-        self.waiting.push_back((topic, publisher));
-        ahead
-    }
-
-    pub fn is_enlisted(&self, publisher: &W) -> bool {
-        self.waiting.iter().any(|(_, waiting)| waiting == publisher)
-    }
-
-    pub fn withdraw(&mut self, publisher: &W) {
-        self.waiting.retain(|(_, waiting)| waiting != publisher);
-    }
-
-    /// Takes from the line the first publishers, `most` of them, whose lane is under `mark`.
-    pub fn call(&mut self, mark: usize, most: usize) -> SmallVec<[W; 2]> {
-        let mut called = SmallVec::new();
-        while called.len() < most
-            && let Some(index) = self.waiting.iter().position(|w| self.lanes.bytes_in(w.0) < mark)
-        {
-            called.extend(self.waiting.remove(index).map(|(_, publisher)| publisher));
-        }
-        called
     }
 
     // Closing.
@@ -348,7 +321,8 @@ impl<W: PartialEq> Outbox<W> {
                 lost.add(topic, chunk.messages, 0);
             }
         }
-        (self.fences, self.fenced, self.on_wire) = (Fences::default(), 0, (0, 0));
+        (self.fences, self.fenced) = (Fences::default(), 0);
+        (self.wire_bytes, self.wire_memory) = (0, 0);
         self.urgent = Vec::new();
         (sent, lost)
     }

@@ -26,7 +26,7 @@ fn chunk(name: char, size: usize) -> Chunk {
 }
 
 struct Rig {
-    outbox: Outbox<char>,
+    outbox: Outbox,
     now: Nanos,
     delivered: usize,
 }
@@ -251,17 +251,4 @@ fn a_full_window_opens_for_a_pong_deafness_or_its_deadline() {
         open(&mut rig);
         assert!(rig.spell(ALL).starts_with('a'));
     }
-}
-
-#[test]
-fn waiting_publishers_are_called_in_order_once_their_lane_is_short() {
-    let mut rig = Rig::deaf();
-    rig.add(LARGE, "ab", BULK);
-    let line = [(LARGE, 'p'), (SMALL, 'q'), (LARGE, 'r'), (LARGE, 's'), (LARGE, 't')];
-    assert_eq!(line.map(|(lane, name)| rig.outbox.enlist(lane.topic, name)), [0, 0, 1, 2, 3]);
-    rig.outbox.withdraw(&'r');
-    assert_eq!(rig.outbox.call(BULK, 2)[..], ['q']);
-    rig.spell(ALL);
-    assert_eq!(rig.outbox.call(BULK, 2)[..], ['p', 's']);
-    assert_eq!(['s', 't'].map(|name| rig.outbox.is_enlisted(&name)), [false, true]);
 }

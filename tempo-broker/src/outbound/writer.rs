@@ -124,7 +124,9 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
         connection.disconnect(Cause::ClientLeft, cx);
         return false;
     }
-    let called = output.outbox.call(ease_mark(&hub.limits) / 2, CALLED_PER_WRITE);
+    let Output { outbox, line, .. } = &mut *output;
+    let called =
+        line.call(CALLED_PER_WRITE, |lane| outbox.bytes_in(lane) < ease_mark(&hub.limits) / 2);
     let is_finished = output.outbox.is_sealed() && output.outbox.is_drained();
     let has_more = output.outbox.bytes() > 0;
     drop(output);

@@ -9,5 +9,5 @@ mod table;
 
 pub(crate) use audience::{Audience, Group};
 pub(crate) use replies::{Replies, is_inbox};
-pub(crate) use subscription::{Sid, Subscription};
+pub(crate) use subscription::Subscription;
 pub(crate) use table::{Matches, Table};

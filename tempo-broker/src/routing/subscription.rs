@@ -7,14 +7,12 @@ use smallvec::SmallVec;
 
 use crate::subject;
 
-pub(crate) type Sid = SmallVec<[u8; 16]>;
-
 const UNLIMITED: u64 = u64::MAX;
 
 /// A subscriber's interest in a pattern. Routing does not look inside the subscriber, `S`.
 pub(crate) struct Subscription<S> {
     pub subscriber: S,
-    pub sid: Sid,
+    pub sid: SmallVec<[u8; 16]>,
     pub(super) pattern: Box<[u8]>,
     pub(super) queue: Option<Box<[u8]>>,
     /// Rises with each subscription made.
