@@ -1,6 +1,9 @@
 //! Readiness of sockets, and alarms. Any worker between turns may ask; one does at a time.
+//!
+//! One idle worker keeps watch. It sleeps on the poller's descriptor without taking its events, so
+//! that a busy worker can still take them while the kernel has yet to give the watcher a core.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,15 +11,17 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
+use mio::unix::pipe;
 use mio::{Events, Interest, Poll, Registry, Token};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use tempo_core::time::{self, Nanos};
 
 use crate::job::{Job, Task};
 use crate::timers::{Alarm, Timers};
 
 const LISTENER: Token = Token(usize::MAX);
-const INTERRUPT: Token = Token(usize::MAX - 1);
+
 /// Events or alarms taken at once: less work than a turn.
 const BATCH: usize = 256;
 
@@ -29,6 +34,8 @@ pub(crate) enum Event {
 pub(crate) struct Reactor {
     poller: Mutex<(Poll, Events)>,
     registry: Registry,
+    /// Held by the worker that keeps watch. A byte in it ends the watch.
+    watch: Mutex<pipe::Receiver>,
     interrupt: Waker,
     alarms: Mutex<Alarms>,
     /// No alarm due at or after this has rung. It is stored before an alarm's task is woken, so a
@@ -38,24 +45,27 @@ pub(crate) struct Reactor {
 
 struct Alarms {
     timers: Timers<Task>,
-    /// When the worker that is asleep in the poller will wake by itself, or zero if there is none.
+    /// When the worker that is keeping watch will wake by itself, or zero if there is none.
     asleep_until: Nanos,
 }
 
-struct Interrupt(mio::Waker);
+struct Interrupt(pipe::Sender);
 
 impl Wake for Interrupt {
     fn wake(self: Arc<Self>) {
-        self.0.wake().expect("the poller outlives its waker");
+        // It fails only if the pipe is full, which ends the watch just as well.
+        let _ = (&self.0).write(&[0]);
     }
 }
 
 impl Reactor {
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
+        let (sender, receiver) = pipe::new()?;
         Ok(Self {
             registry: poll.registry().try_clone()?,
-            interrupt: Arc::new(Interrupt(mio::Waker::new(poll.registry(), INTERRUPT)?)).into(),
+            watch: Mutex::new(receiver),
+            interrupt: Arc::new(Interrupt(sender)).into(),
             poller: Mutex::new((poll, Events::with_capacity(BATCH))),
             alarms: Mutex::new(Alarms { timers: Timers::new(), asleep_until: 0 }),
             rung_until: AtomicU64::new(0),
@@ -88,50 +98,15 @@ impl Reactor {
         self.alarms.lock().timers.cancel(alarm);
     }
 
-    /// Handles what is ready now. Returns false if another worker has the poller.
-    pub fn poll(&self, mut handle: impl FnMut(Event)) -> bool {
-        let Some(mut poller) = self.poller.try_lock() else { return false };
+    /// Handles what is ready now, unless another worker is doing so.
+    pub fn poll(&self, now: Nanos, mut handle: impl FnMut(Event)) {
+        let Some(mut poller) = self.poller.try_lock() else { return };
         let (poll, events) = &mut *poller;
-        fill(events, poll, Some(Duration::ZERO));
-        self.deliver(events, |event, _| handle(event));
-        true
-    }
-
-    /// Leaves the sockets alone for a moment. Another worker that has the poller keeps it.
-    pub fn nap(&self, length: Duration) {
-        if let Some(_poller) = self.poller.try_lock() {
-            std::thread::sleep(length);
-        }
-    }
-
-    /// Sleeps until something is ready or the scheduler has work, and handles what is. Returns
-    /// false at once if another worker has the poller.
-    pub fn wait(&self, worker: &tempo_core::Worker<Job>, handle: impl FnMut(Event, Nanos)) -> bool {
-        let Some(mut poller) = self.poller.try_lock() else { return false };
-        let (poll, events) = &mut *poller;
-        events.clear();
-        worker.park_in(&self.interrupt, || {
-            let mut alarms = self.alarms.lock();
-            let due = alarms.timers.next_due();
-            alarms.asleep_until = due.unwrap_or(Nanos::MAX);
-            drop(alarms);
-            fill(
-                events,
-                poll,
-                due.map(|due| Duration::from_nanos(due.saturating_sub(time::now()))),
-            );
-        });
-        self.deliver(events, handle);
-        true
-    }
-
-    fn deliver(&self, events: &Events, mut handle: impl FnMut(Event, Nanos)) {
-        let now = time::now();
-        for event in events {
+        expect_success(poll.poll(events, Some(Duration::ZERO)));
+        for event in events.iter() {
             let failed = event.is_error();
             let hung_up = event.is_read_closed() || failed;
-            let event = match event.token() {
-                INTERRUPT => continue,
+            handle(match event.token() {
                 LISTENER => Event::Listener,
                 Token(slot) => Event::Socket {
                     slot,
@@ -139,20 +114,53 @@ impl Reactor {
                     hung_up,
                     writable: event.is_writable() || event.is_write_closed() || failed,
                 },
-            };
-            handle(event, now);
+            });
         }
         let mut alarms = self.alarms.lock();
-        alarms.asleep_until = 0;
         for task in std::iter::from_fn(|| alarms.timers.pop_due(now)).take(BATCH) {
-            self.rung_until.store(now + 1, Relaxed);
-            handle(Event::Alarm(task), now);
+            self.rung_until.fetch_max(now + 1, Relaxed);
+            handle(Event::Alarm(task));
         }
+    }
+
+    /// Leaves the sockets alone for a moment, unless another worker keeps watch.
+    pub fn nap(&self, length: Duration) {
+        if let Some(_watch) = self.watch.try_lock() {
+            std::thread::sleep(length);
+        }
+    }
+
+    /// Sleeps until there is something to poll for, or the scheduler has work. Returns false at once
+    /// if another worker keeps watch.
+    pub fn keep_watch(&self, worker: &tempo_core::Worker<Job>) -> bool {
+        let Some(watch) = self.watch.try_lock() else { return false };
+        worker.park_in(&self.interrupt, || {
+            let mut alarms = self.alarms.lock();
+            let due = alarms.timers.next_due();
+            alarms.asleep_until = due.unwrap_or(Nanos::MAX);
+            drop(alarms);
+            let left = due.map(|due| Duration::from_nanos(due.saturating_sub(time::now())));
+            let timeout = left.and_then(|left| Timespec::try_from(left).ok());
+            let mut sources =
+                [PollFd::new(&self.registry, PollFlags::IN), PollFd::new(&*watch, PollFlags::IN)];
+            expect_success(
+                rustix::event::poll(&mut sources, timeout.as_ref())
+                    .map(drop)
+                    .map_err(io::Error::from),
+            );
+            if !sources[1].revents().is_empty() {
+                // Bytes that are left over only end the next watch early.
+                let _ = (&*watch).read(&mut [0; 64]);
+            }
+            self.alarms.lock().asleep_until = 0;
+        });
+        true
     }
 }
 
-fn fill(events: &mut Events, poll: &mut Poll, timeout: Option<Duration>) {
-    if let Err(error) = poll.poll(events, timeout) {
+/// Waiting on valid descriptors fails only for a signal, which the caller's loop makes up for.
+fn expect_success(result: io::Result<()>) {
+    if let Err(error) = result {
         assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling failed: {error}");
     }
 }

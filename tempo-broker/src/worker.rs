@@ -40,25 +40,30 @@ impl Worker {
             desk: Desk::default(),
             lull: Lull::default(),
         };
-        let (mut now, mut polled) = (time::now(), 0);
+        let (mut now, mut next_poll) = (time::now(), 0);
         while !self.hub.scheduler.is_stopped() {
-            if now - polled >= POLL_INTERVAL && self.hub.reactor.poll(|event| self.on(event, now)) {
+            if now >= next_poll {
+                self.hub.reactor.poll(now, |event| self.on(event, now));
                 now = time::now();
-                polled = now;
+                next_poll = now + POLL_INTERVAL;
             }
-            if let Some(turn) = self.turns.next_turn(now) {
-                now = Job::run(turn, &self, &mut scratch, now);
-                continue;
+            match self.turns.next_turn(now) {
+                Some(turn) => now = Job::run(turn, &self, &mut scratch, now),
+                None => {
+                    self.idle(&mut scratch.lull, now);
+                    (now, next_poll) = (time::now(), 0);
+                }
             }
-            if scratch.lull.should_nap(now) {
-                self.hub.reactor.nap(NAP);
-            }
-            // One idle worker waits for the sockets. The others are woken when it needs help.
-            if !self.hub.reactor.wait(&self.turns, |event, now| self.on(event, now)) {
-                self.turns.park();
-            }
-            now = time::now();
-            polled = now;
+        }
+    }
+
+    fn idle(&self, lull: &mut Lull, now: Nanos) {
+        if lull.should_nap(now) {
+            self.hub.reactor.nap(NAP);
+        }
+        // One idle worker waits for the sockets. The others are woken when it needs help.
+        if !self.hub.reactor.keep_watch(&self.turns) {
+            self.turns.park();
         }
     }
 
