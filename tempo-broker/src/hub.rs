@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use slab::Slab;
@@ -21,6 +22,9 @@ use crate::shutdown::Shutdown;
 use crate::topics::{QUEUE_MEMORY_DIVISOR, Topics};
 
 pub(crate) type Subscription = routing::Subscription<Arc<Connection>>;
+
+/// About one full turn of a flood, as that is weighed.
+const TASK_CREDIT: Duration = Duration::from_micros(800);
 
 pub(crate) struct Hub {
     pub limits: Limits,
@@ -41,7 +45,8 @@ pub(crate) struct Hub {
 
 impl Hub {
     pub fn new(config: Config, workers: NonZeroUsize, address: SocketAddr) -> io::Result<Self> {
-        let scheduler = Scheduler::new(Settings { workers, ..Settings::default() });
+        let scheduler =
+            Scheduler::new(Settings { workers, task_credit: TASK_CREDIT, ..Settings::default() });
         let memory = config.limits.memory;
         let buffers = Budget::new(memory - memory / QUEUE_MEMORY_DIVISOR);
         Ok(Self {

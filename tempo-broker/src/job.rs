@@ -24,6 +24,8 @@ pub(crate) mod cost {
     pub const RUN: usize = 4 << 10;
     pub const SYSTEM_CALL: usize = 16 << 10;
     pub const CONNECTION: usize = 128 << 10;
+    /// More than it takes to read a few messages and write them to a subscriber or two.
+    pub const BULK: usize = 64 << 10;
     /// What one turn may spend.
     pub const TURN: usize = 512 << 10;
 }
@@ -99,6 +101,9 @@ impl Job {
         turn.move_to(&hub.topics[cx.next_topic].scheduled);
         turn.limit_charge(cx.plausible_time());
         turn.excuse(cx.excused);
+        if cx.spent >= cost::BULK {
+            turn.mark_bulk();
+        }
         let now = time::now();
         turn.finish(next, now);
         now

@@ -83,6 +83,14 @@ impl<T: Accounted> CreditQueue<T> {
         account.0.store(self.full_credit(), Relaxed);
     }
 
+    /// Takes away whatever credit is left in an account that one thread owns.
+    pub(crate) fn forfeit(&self, account: &Account) {
+        let now = self.now.load(Relaxed);
+        if debt(account.0.load(Relaxed), now) < 0 {
+            account.0.store(now, Relaxed);
+        }
+    }
+
     /// Takes `cost` from an account whose full credit is `credit`. Overshoot is carried as debt.
     pub(crate) fn charge(&self, account: &Account, cost: Nanos, credit: f64) {
         let ticks = (cost as f64 / credit * FULL as f64) as i64;

@@ -86,12 +86,11 @@ impl Meter {
         });
     }
 
-    /// Says whether that leaves the whole topic without work.
-    pub(crate) fn task_ran_out_of_work(&self, now: Nanos) -> bool {
+    pub(crate) fn task_ran_out_of_work(&self, now: Nanos) {
         if self.busy_for(now) > self.period {
             self.unstable_until.store(self.window_after(now), Relaxed);
         }
-        self.busy_tasks.fetch_sub(1, Relaxed) == 1
+        self.busy_tasks.fetch_sub(1, Relaxed);
     }
 
     /// A topic that gets exactly its share and stays busy needs more, though it has used no more.

@@ -43,6 +43,8 @@ pub(crate) struct TaskState<J> {
     pub(crate) topic: Topic<J>,
     pub(crate) account: Account,
     pub(crate) runnable_since: Nanos,
+    /// Whether its last turn was part of a flood.
+    pub(crate) is_bulk: bool,
     /// Whether its topic's meter counts it as having work.
     busy: bool,
 }
@@ -67,7 +69,14 @@ impl<J> Topic<J> {
     /// Makes a task of `job`. It has no turn until it is woken.
     pub fn task(&self, job: J) -> Task<J> {
         let (topic, account) = (self.clone(), self.0.tasks.open_account());
-        Task(Slot::new(TaskState { job, topic, account, runnable_since: 0, busy: false }))
+        Task(Slot::new(TaskState {
+            job,
+            topic,
+            account,
+            runnable_since: 0,
+            is_bulk: false,
+            busy: false,
+        }))
     }
 
     /// Its share of the workers' time.
@@ -97,6 +106,9 @@ impl<J> Topic<J> {
 
     /// Queues a task. If this returns true, the caller must queue the topic.
     pub(crate) fn put(&self, task: Runnable<J>) -> bool {
+        if task.is_bulk {
+            self.0.tasks.forfeit(&task.account);
+        }
         self.0.tasks.put(task);
         // Counted after the PUT, so that whoever sees the count in `get` finds a task.
         self.0.runnable.fetch_add(1, AcqRel) == 0
@@ -136,10 +148,8 @@ impl<J> TaskState<J> {
     }
 
     pub(crate) fn become_idle(&mut self, now: Nanos) {
-        let topic = &self.topic.0;
-        if mem::take(&mut self.busy) && topic.meter.task_ran_out_of_work(now) {
-            // With no task kept waiting, what was spent has cost the others nothing.
-            topic.tasks.restore();
+        if mem::take(&mut self.busy) {
+            self.topic.0.meter.task_ran_out_of_work(now);
         }
     }
 }

@@ -9,6 +9,9 @@ use crate::sync::thread_local;
 use crate::time::Nanos;
 use crate::topic::{Runnable, Task, Topic};
 
+/// A task that needs 3% of a worker still goes ahead of 250 floods.
+const BULK_WEIGHT: Nanos = 8;
+
 /// One thread's handle on a [`Scheduler`].
 ///
 /// Work that a worker makes runnable itself wakes nobody, because that worker is about to look
@@ -27,6 +30,7 @@ pub struct Turn<'w, J> {
     began: Nanos,
     excused: Nanos,
     max_charge: Nanos,
+    is_bulk: bool,
     next_topic: Option<Topic<J>>,
 }
 
@@ -64,7 +68,15 @@ impl<J> Worker<J> {
         task.acknowledge();
         task.topic.0.meter.turn_began(now.saturating_sub(task.runnable_since));
         let max_charge = shared.max_charge;
-        Some(Turn { shared, task, began: now, excused: 0, max_charge, next_topic: None })
+        Some(Turn {
+            shared,
+            task,
+            began: now,
+            excused: 0,
+            max_charge,
+            is_bulk: false,
+            next_topic: None,
+        })
     }
 
     /// Sees to it that `task` has a turn that begins after this call.
@@ -138,6 +150,12 @@ impl<J> Turn<'_, J> {
         self.excused = self.excused.saturating_add(time);
     }
 
+    /// Marks the turn as part of a flood, so that its topic's light tasks stay ahead of any number of
+    /// floods: among them it counts several times over, and its task saves up no credit for the next.
+    pub fn mark_bulk(&mut self) {
+        self.is_bulk = true;
+    }
+
     /// Gives the task's later turns to `topic`.
     pub fn move_to(&mut self, topic: &Topic<J>) {
         self.next_topic = (topic != self.topic()).then(|| topic.clone());
@@ -149,7 +167,9 @@ impl<J> Turn<'_, J> {
         let cost = now.saturating_sub(self.began).saturating_sub(self.excused);
         let cost = cost.min(self.max_charge);
         shared.charge(&task.topic, cost, now);
-        task.topic.charge_task(&task.account, cost, shared.task_credit);
+        task.is_bulk = self.is_bulk;
+        let weight = if self.is_bulk { BULK_WEIGHT } else { 1 };
+        task.topic.charge_task(&task.account, cost.saturating_mul(weight), shared.task_credit);
 
         if next != Next::Again || self.next_topic.is_some() {
             task.become_idle(now);

@@ -65,3 +65,28 @@ fn a_stream_of_new_tasks_does_not_starve_a_heavy_one() {
         assert!(now - last_served < 5 * MS);
     }
 }
+
+#[test]
+fn a_light_task_goes_before_floods_even_if_it_needs_more_than_an_equal_part() {
+    let machine = Machine::new(1, 4);
+    let (topic, worker) = (machine.topic(100.0), machine.scheduler.worker());
+    let (light, floods) = (topic.task(0), (1..=64).map(|job| topic.task(job)).collect::<Vec<_>>());
+    let mut now = 0;
+    for round in 0..200 {
+        // The floods come in bursts, and the light task takes a twentieth of the time.
+        floods.iter().for_each(|flood| worker.wake(flood, now));
+        for step in 0..floods.len() {
+            if step % 8 == 0 && round > 0 {
+                worker.wake(&light, now);
+                let mut turn = worker.next_turn(now).unwrap();
+                assert_eq!(*turn.job(), 0, "round {round}, step {step}");
+                now += 20 * US;
+                turn.finish(Next::Wait, now);
+            }
+            let mut turn = worker.next_turn(now).unwrap();
+            turn.mark_bulk();
+            now += 50 * US;
+            turn.finish(Next::Wait, now);
+        }
+    }
+}
