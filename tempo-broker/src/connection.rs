@@ -97,13 +97,14 @@ impl Connection {
         let cause = output.outbox.closed_for().unwrap_or(cause);
         let (sent, lost) = output.outbox.close(cause);
         let socket = output.socket.take();
-        let waiting = output.line.call(usize::MAX, |_| true);
+        let waiting = output.line.dismiss();
         drop(output);
 
         let topics = &cx.hub.topics;
         sent.messages().for_each(|(topic, copies)| topics[topic].counters.delivered.add(copies));
         lost.messages().for_each(|(topic, copies)| topics[topic].count_dropped(copies, cause));
-        waiting.iter().chain([self.reader()]).for_each(|task| cx.wake(task));
+        waiting.for_each(|task| cx.wake(&task));
+        cx.wake(self.reader());
 
         let Some(socket) = socket else { return };
         // It fails only if the client has gone already.

@@ -20,7 +20,8 @@ pub(crate) mod cost {
     pub const LOOKUP: usize = 64;
     pub const COPY: usize = 48;
     pub const RECEIVER: usize = 512;
-    pub const SUBSCRIPTION: usize = 2 << 10;
+    /// For work that is timed instead.
+    pub const PER_NANOSECOND: usize = 6;
     pub const RUN: usize = 4 << 10;
     pub const SYSTEM_CALL: usize = 16 << 10;
     pub const CONNECTION: usize = 128 << 10;
@@ -116,6 +117,11 @@ impl Context<'_> {
         self.spent += cost;
     }
 
+    #[inline]
+    pub fn spent(&self) -> usize {
+        self.spent
+    }
+
     /// What the turn may still spend.
     #[inline]
     pub fn left(&self) -> usize {
@@ -159,15 +165,17 @@ impl Context<'_> {
         self.hub.scheduler.charge(&topic.scheduled, time, self.now);
     }
 
-    /// Does work that belongs to no topic, and charges it so.
+    /// Does work that belongs to no topic, and charges it so. It is timed, since what a change of
+    /// subscriptions takes depends on all the others.
     pub fn as_unreserved<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        if self.topic.id == TopicId::UNRESERVED {
-            return work();
-        }
         let began = time::now();
         let result = work();
-        let time = self.put_off(1, 1, began);
-        self.charge(&self.hub.topics[TopicId::UNRESERVED], time);
+        let time = time::now() - began;
+        self.spend(time as usize * cost::PER_NANOSECOND);
+        if self.topic.id != TopicId::UNRESERVED {
+            self.excused += time;
+            self.charge(&self.hub.topics[TopicId::UNRESERVED], time);
+        }
         result
     }
 

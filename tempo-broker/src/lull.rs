@@ -2,8 +2,8 @@
 //!
 //! Publishers that write one message per call keep a worker busy with a read and a write for each,
 //! although it has time to spare. A short nap lets their messages collect, so that one write
-//! carries dozens. It is taken only while nobody is waiting for an answer or has a reservation,
-//! and only for as long as it pays.
+//! carries dozens. It is taken only while all that the worker has read lately is unreserved and
+//! expects no answer, and only for as long as it pays.
 
 use std::time::Duration;
 

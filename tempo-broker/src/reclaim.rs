@@ -14,6 +14,8 @@ use crate::stats::Cause;
 const STUCK_OUTPUT: Nanos = 250_000_000;
 /// So is a publisher that takes this long over one frame.
 const STUCK_FRAME: Nanos = 2_000_000_000;
+/// A connection that is moving is not what has used the memory up if it holds less than this.
+const WORTH_CLOSING: usize = 256 << 10;
 /// A search looks at every connection, and what it closes is not freed at once.
 pub(crate) const SEARCH_INTERVAL: Nanos = 10_000_000;
 
@@ -41,18 +43,22 @@ struct Candidate {
 
 impl Reclaimer {
     /// Closes connections until a tenth of the budget is free, or none in `reach` is left.
-    pub fn reclaim(&self, reach: Reach, cx: &mut Context) {
+    ///
+    /// Returns true if it searched and found nobody who will free memory, by moving or by being closed.
+    pub fn reclaim(&self, reach: Reach, cx: &mut Context) -> bool {
         let is_due = |next| (cx.now >= next).then_some(cx.now + SEARCH_INTERVAL);
         let Ok(due_at) = self.next_search[reach as usize].fetch_update(Relaxed, Relaxed, is_due)
         else {
-            return;
+            return false;
         };
         let is_new_shortage =
             reach == Reach::Stuck && (due_at == 0 || cx.now > due_at + 2 * STUCK_OUTPUT);
         if is_new_shortage {
             self.undecided_until.store(cx.now + STUCK_OUTPUT, Relaxed);
         }
-        let mut candidates = self.candidates(reach, cx);
+        let mut candidates = hoarders(cx);
+        let is_hopeless = candidates.is_empty();
+        self.narrow(&mut candidates, reach, cx.now);
         let budget = &cx.hub.buffers;
         let mut excess = budget.used().saturating_sub(budget.limit() / 10 * 9);
         while excess > 0
@@ -63,28 +69,33 @@ impl Reclaimer {
             excess = excess.saturating_sub(bytes);
             self.undecided_until.store(cx.now + STUCK_OUTPUT, Relaxed);
         }
+        is_hopeless
     }
 
-    /// Those that may be closed, the first to go last.
-    fn candidates(&self, reach: Reach, cx: &Context) -> Vec<Candidate> {
-        let mut all: Vec<_> = (cx.hub.connections.read().iter())
-            .map(|(_, connection)| (connection.hoard(cx.now), connection))
-            .filter(|(hoard, _)| hoard.bytes > 0)
-            .map(|(hoard, connection)| Candidate {
-                is_stuck: is_stuck(&hoard),
-                bytes: hoard.bytes,
-                connection: Arc::clone(connection),
-            })
-            .collect();
+    /// Keeps those that may be closed, the first to go last.
+    fn narrow(&self, all: &mut Vec<Candidate>, reach: Reach, now: Nanos) {
         if reach == Reach::Stuck {
-            let is_undecided = cx.now < self.undecided_until.load(Relaxed);
+            let is_undecided = now < self.undecided_until.load(Relaxed);
             let doubtful = all.iter().filter(|other| is_undecided && !other.is_stuck);
             let least = doubtful.map(|other| other.bytes).max().unwrap_or(0);
             all.retain(|candidate| candidate.is_stuck && candidate.bytes >= least);
         }
         all.sort_unstable_by_key(|candidate| (candidate.is_stuck, candidate.bytes));
-        all
     }
+}
+
+fn hoarders(cx: &Context) -> Vec<Candidate> {
+    let connections = cx.hub.connections.read();
+    let candidates = connections.iter().filter_map(|(_, connection)| {
+        let hoard = connection.hoard(cx.now);
+        let (is_stuck, bytes) = (is_stuck(&hoard), hoard.bytes);
+        (is_stuck || bytes >= WORTH_CLOSING).then(|| Candidate {
+            is_stuck,
+            bytes,
+            connection: Arc::clone(connection),
+        })
+    });
+    candidates.collect()
 }
 
 fn is_stuck(hoard: &Hoard) -> bool {

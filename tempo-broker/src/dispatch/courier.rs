@@ -46,7 +46,7 @@ impl Courier {
     pub fn send_after_all(&mut self, publisher: &Arc<Connection>, frame: &[u8], cx: &Context) {
         let mut output = publisher.output();
         self.owe(publisher, output.outbox.send_after_all(frame));
-        if output.outbox.bytes() >= cx.hub.limits.max_pending {
+        if rules::is_past_headroom(output.outbox.bytes(), &cx.hub.limits) {
             self.pacer.watch(publisher, cx.topic.id);
         }
     }
@@ -87,7 +87,11 @@ impl Courier {
                 Ok(mark) => self.owe(connection, mark),
                 Err(cause) => topic.count_dropped(messages, cause),
             }
-            if rules::is_behind(&backlog, short_of_memory, limits) {
+            let is_behind = match messages {
+                0 => rules::is_past_headroom(backlog.total, limits),
+                _ => rules::is_behind(&backlog, short_of_memory, limits),
+            };
+            if is_behind {
                 self.pacer.watch(connection, topic.id);
             }
             if messages > 0 && !was_behind {

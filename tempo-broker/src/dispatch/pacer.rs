@@ -9,7 +9,7 @@ use tempo_core::time::{Nanos, nanos};
 use super::rules::{Demand, Harm, Situation, Verdict, ease_mark, judge};
 use crate::connection::Connection;
 use crate::job::{Context, cost};
-use crate::outbound::Backlog;
+use crate::outbound::{Backlog, Place};
 use crate::reclaim::Reach;
 use crate::topics::TopicId;
 
@@ -35,6 +35,7 @@ struct Laggard {
 }
 
 struct Pause {
+    place: Place,
     /// The part before this has been accounted for.
     since: Nanos,
     until: Nanos,
@@ -112,8 +113,8 @@ impl Pacer {
         let (Some(pause), Some(laggard)) = (&self.pause, self.laggards.front()) else { return };
         let mut output = laggard.subscriber.output();
         let may_last = standing.can_wait && standing.may_pause && cx.now < pause.until;
-        if !(may_last && output.line.has(&cx.task)) {
-            output.line.leave(&cx.task);
+        if !(may_last && output.line.has(pause.place)) {
+            output.line.leave(pause.place);
             self.pause = None;
         }
     }
@@ -167,9 +168,9 @@ impl Pacer {
 
 impl Laggard {
     fn begin_pause(&self, harm: Harm, cx: &Context) -> Pause {
-        let ahead = self.subscriber.output().line.join(self.topic, cx.task.clone()) as Nanos;
-        let length = if harm == Harm::Nobody { PAUSE * (1 + ahead) } else { PAUSE };
-        Pause { since: cx.now, until: cx.now + length.min(LONGEST_PAUSE) }
+        let (place, ahead) = self.subscriber.output().line.join(self.topic, cx.task.clone());
+        let length = if harm == Harm::Nobody { PAUSE * (1 + ahead as Nanos) } else { PAUSE };
+        Pause { place, since: cx.now, until: cx.now + length.min(LONGEST_PAUSE) }
     }
 
     /// Its backlog, once the lanes that drop their oldest have made room.

@@ -11,6 +11,11 @@ use crate::hub::Subscription;
 use crate::job::{Context, cost};
 use crate::outbound::{Chunk, Ticket};
 use crate::protocol::Publish;
+use crate::stats::Cause;
+
+/// A parcel is outside the budget. It takes a connection with hundreds of thousands of
+/// subscriptions to one subject to get this much from one message.
+const MAX_MEMORY: usize = 64 << 20;
 
 /// The parcels of a turn, by connection.
 pub(super) struct Parcels<'t> {
@@ -28,6 +33,7 @@ pub(super) struct Parcel<'t> {
     /// For finding a connection that a route reaches twice.
     pub visited: u32,
     ended: Vec<Chunk>,
+    ended_memory: usize,
     open: Chunk,
     /// Messages that the latest subscription's shared count does not have yet.
     uncounted: Option<(&'t Arc<Subscription>, usize)>,
@@ -63,6 +69,7 @@ impl<'t> Parcels<'t> {
             wants_headers: connection.wants_headers.load(Relaxed),
             visited: 0,
             ended: Vec::new(),
+            ended_memory: 0,
             open: Chunk::default(),
             uncounted: None,
         });
@@ -80,6 +87,10 @@ impl<'t> Parcel<'t> {
         cx: &Context,
     ) -> usize {
         if self.ticket.is_none() {
+            return 0;
+        }
+        if self.ended_memory > MAX_MEMORY {
+            self.connection.disconnect(Cause::SlowConsumer, cx);
             return 0;
         }
         if subscription.is_limited() {
@@ -179,6 +190,7 @@ impl<'t> Parcel<'t> {
     }
 
     fn end_chunk(&mut self) {
+        self.ended_memory += self.open.memory();
         self.ended.push(std::mem::take(&mut self.open));
     }
 }

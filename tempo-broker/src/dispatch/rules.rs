@@ -54,6 +54,16 @@ pub(crate) fn ease_mark(limits: &Limits) -> usize {
     (limits.max_pending / 2).min(1 << 20)
 }
 
+fn headroom(limits: &Limits) -> usize {
+    limits.max_pending / 8
+}
+
+/// Whether a client has to be stopped from drawing more answers. Short of this, a backlog that
+/// others have filled is theirs to wait for.
+pub(super) fn is_past_headroom(pending: usize, limits: &Limits) -> bool {
+    pending >= limits.max_pending + headroom(limits)
+}
+
 pub(super) fn is_behind(backlog: &Backlog, short_of_memory: bool, limits: &Limits) -> bool {
     backlog.lane >= ease_mark(limits)
         || backlog.total >= limits.max_pending
@@ -67,7 +77,7 @@ pub(super) fn judge(situation: Situation, limits: &Limits) -> Verdict {
     }
     // Only the flood that fills a backlog is held to the limit itself. Others have some headroom,
     // or they would pay for it.
-    let headroom = limits.max_pending / 8;
+    let headroom = headroom(limits);
     let is_the_flood = demand != Demand::Trickle && backlog.lane >= headroom;
     let is_full = match when_slow {
         // What could be dropped has been, so only answers can be left. PONGs are in no lane.
@@ -75,7 +85,7 @@ pub(super) fn judge(situation: Situation, limits: &Limits) -> Verdict {
             backlog.lane.max(backlog.total / 2) >= limits.max_pending + limits.max_payload
         }
         _ if is_the_flood => backlog.total >= limits.max_pending,
-        _ => backlog.total >= limits.max_pending + headroom,
+        _ => is_past_headroom(backlog.total, limits),
     };
     let may_pause = may_pause || when_slow == WhenSlow::Wait;
     if is_full {
@@ -118,7 +128,8 @@ impl Patience {
     }
 
     pub fn spend(&mut self, since: Nanos, now: Nanos) {
-        self.restored_at = self.restored_at.max(since) + 4 * now.saturating_sub(since);
+        let restored_at = self.restored_at.max(since) + 4 * now.saturating_sub(since);
+        self.restored_at = restored_at.min(now + 10 * Self::MEMORY);
     }
 }
 

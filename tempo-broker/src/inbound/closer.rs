@@ -16,6 +16,7 @@ const CHECK_INTERVAL: Nanos = 100_000_000;
 /// Closing a socket that gets more input resets it, and the client loses what it has not received
 /// yet. So it has this long to close first.
 const LINGER: Nanos = 500_000_000;
+const SLOW_LINGER: Nanos = 3_000_000_000;
 
 pub(super) struct Closer {
     cause: Cause,
@@ -56,7 +57,7 @@ impl Closer {
             return Next::Again;
         }
         if self.linger_until.is_none() && self.end_output(connection, cx) {
-            let linger = if self.is_slow { nanos(cx.hub.limits.write_deadline) } else { LINGER };
+            let linger = if self.is_slow { SLOW_LINGER } else { LINGER };
             self.linger_until = Some(cx.now + linger);
         }
         let wake_at = self.linger_until.unwrap_or(cx.now + CHECK_INTERVAL);

@@ -136,14 +136,16 @@ impl Outlet {
             let weight = run.frames.len() + RUN_OVERHEAD;
             let is_topic_full = topic.queue.is_exhausted() && self.flow.weight() > 0;
             let pushed = if is_topic_full { Err(run) } else { self.flow.push(run, weight) };
-            let Err(run) = pushed else { continue };
+            let Err(run) = pushed else {
+                cx.wake(&self.drain);
+                continue;
+            };
             self.refused.push_front(run);
             if topic.when_slow != WhenSlow::DropOldest {
                 break;
             }
             shed += self.flow.pop().map_or(0, |oldest| oldest.messages);
         }
-        cx.wake(&self.drain);
         if shed > 0 {
             topic.count_oldest(shed, 0, cx.now);
         }

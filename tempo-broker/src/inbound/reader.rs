@@ -31,6 +31,8 @@ pub(crate) struct Reader {
     session: Session,
     keep_alive: KeepAlive,
     stage: Stage,
+    /// Since when every read has left input in the socket.
+    backed_up_since: Option<Nanos>,
     is_deaf: bool,
 }
 
@@ -49,6 +51,7 @@ impl Reader {
             session: Session::new(connection, cx.hub),
             keep_alive: KeepAlive::new(&cx.hub.limits, cx.now),
             stage: Stage::Reading,
+            backed_up_since: None,
             is_deaf: false,
         }
     }
@@ -66,9 +69,8 @@ impl Reader {
             next = Next::Again;
         }
         let is_held_up = next == Next::Wait && self.has_input();
-        if next == Next::Wait {
-            self.set_deaf(is_held_up);
-        }
+        let is_flooding = self.backed_up_since.is_some_and(|since| cx.now > since + DEAF_AFTER);
+        self.set_deaf(is_held_up || is_flooding || !self.is_reading());
         self.session.connection.half_read.set(self.input.half_read(is_held_up, cx.now));
         self.session.courier.conclude(next, self.input.is_backed_up(), cx)
     }
@@ -144,19 +146,23 @@ impl Reader {
         if !self.has_memory(cx) {
             return cx.sleep_until(cx.now + SEARCH_INTERVAL);
         }
-        let (began, is_last_chance) = (time::now(), cx.hub.shutdown.has_begun());
+        let (began, spent_before) = (time::now(), cx.spent());
+        let is_last_chance = cx.hub.shutdown.has_begun();
         let readiness = &self.session.connection.input;
         let Some(portion) = self.input.next(readiness, &mut scratch.input, cx) else {
             self.stage = Stage::Finishing(Cause::ClientLeft, None);
             return Next::Again;
         };
+        let reading = cx.spent() - spent_before;
         let applied = self.session.apply(&portion, &mut scratch.desk, cx);
         let rest = match applied.stop {
             Stop::NeedMore(frame_len) => Rest::Partial(frame_len),
             _ => Rest::Frames,
         };
         self.input.keep(portion, applied.consumed, rest, cx);
-        self.pay(&applied, began, cx);
+        // The read divides by bytes, and the rest by work: one message may have a wide fan-out.
+        let for_flows = applied.staging + reading * applied.staged / applied.consumed.max(1);
+        self.pay(&applied, (for_flows, cx.spent() - spent_before), began, cx);
         self.learn(&applied, &mut scratch.lull, cx);
 
         match applied.stop {
@@ -184,15 +190,23 @@ impl Reader {
         if !buffers.is_exhausted() {
             return true;
         }
-        cx.hub.reclaimer.reclaim(Reach::Stuck, cx);
+        // If frames that wait are what holds the budget, one has to go ahead.
+        let must_go = cx.hub.reclaimer.reclaim(Reach::Stuck, cx);
         // A reserved topic may go over by what is set aside for its queue.
         let has_reserve = cx.topic.is_inside_reservation(cx.now)
             && buffers.used() < buffers.limit() + cx.topic.queue.limit();
-        has_reserve || !self.input.needs_memory()
+
+        !self.input.needs_memory() || has_reserve || must_go
     }
 
     /// Charges a read to the topics that it turned out to be for.
-    fn pay(&mut self, applied: &Applied, began: Nanos, cx: &mut Context) {
+    fn pay(
+        &mut self,
+        applied: &Applied,
+        (for_flows, in_all): (usize, usize),
+        began: Nanos,
+        cx: &mut Context,
+    ) {
         let Session { connection, flows, .. } = &mut self.session;
         // Whose a large frame is shows only at its end.
         let is_open = applied.consumed == 0
@@ -201,7 +215,7 @@ impl Reader {
         if is_open {
             flows.unpaid += cx.put_off(1, 1, began);
         } else if applied.staged > 0 {
-            flows.unpaid += cx.put_off(applied.staged, applied.consumed, began);
+            flows.unpaid += cx.put_off(for_flows, in_all, began);
         } else if !flows.has_staged() && flows.unpaid > 0 {
             cx.charge(cx.topic, mem::take(&mut flows.unpaid));
         }
@@ -212,16 +226,16 @@ impl Reader {
     fn learn(&mut self, applied: &Applied, lull: &mut Lull, cx: &mut Context) {
         let connection = &self.session.connection;
         let (demand, left_more) = (self.input.demand(), self.input.has_left_more());
+        self.backed_up_since = left_more.then(|| self.backed_up_since.unwrap_or(cx.now));
         let mut footprint = connection.footprint.lock();
-        footprint.demand = demand;
-        footprint.backed_up_since = left_more.then(|| footprint.backed_up_since.unwrap_or(cx.now));
+        (footprint.demand, footprint.backed_up_since) = (demand, self.backed_up_since);
         if applied.direct > 0 {
             footprint.published(cx.topic.id, applied.direct, cx.now);
         }
         if let Some(topic) = footprint.reading_topic(&cx.hub.topics, cx.now) {
             cx.move_to(topic);
         }
-        let is_deaf = footprint.backed_up_since.is_some_and(|since| cx.now > since + DEAF_AFTER);
+
         drop(footprint);
 
         let is_one_way = demand == Demand::Trickle
@@ -233,7 +247,6 @@ impl Reader {
         } else {
             lull.other_read(cx.now)
         }
-        self.set_deaf(is_deaf);
     }
 
     /// Tells the write half whether PONGs are waiting unread behind other input.
@@ -247,7 +260,6 @@ impl Reader {
     fn begin_closing(&mut self, cause: Cause, last_word: Option<&[u8]>, cx: &mut Context) -> Next {
         cx.hub.shutdown.source_ended();
         self.input.discard();
-        self.set_deaf(true);
         if let Some(frame) = last_word {
             self.session.courier.send_after_all(&self.session.connection, frame, cx);
         }

@@ -49,8 +49,9 @@ pub(super) struct Applied {
     /// The bytes that were routed without being queued.
     pub direct: usize,
     pub direct_messages: usize,
-    /// The bytes that were staged for a flow.
+    /// The bytes that were staged for a flow, and the work that took.
     pub staged: usize,
+    pub staging: usize,
     pub stop: Stop,
 }
 
@@ -74,7 +75,8 @@ impl Session {
         let direct_topic = self.flows.is_idle_in(cx.topic.id).then_some(cx.topic.id);
         let limits = hub.frame_limits();
         let mut input = portion.bytes();
-        let (mut direct, mut direct_messages, mut staged, mut controls) = (0, 0, 0, 0);
+        let (mut direct, mut direct_messages, mut controls) = (0, 0, 0);
+        let (mut staged, mut staging) = (0, 0);
         let mut classified: (&[u8], _) = (&[], TopicId::UNRESERVED);
         let stop = loop {
             // At least one frame a turn, however much else the turn has done.
@@ -118,7 +120,9 @@ impl Session {
                 messages * len
             } else {
                 let frames = message.with_repeats(run, usize::MAX);
+                let spent = cx.spent();
                 self.flows.stage(classified.1, &message, frames, &publisher, cx);
+                staging += cx.spent() - spent;
                 staged += frames.len();
                 frames.len()
             };
@@ -127,7 +131,7 @@ impl Session {
         cx.topic.counters.received.add(direct_messages);
         router.commit(&mut self.courier, cx);
         let consumed = portion.bytes().len() - input.len();
-        Applied { consumed, direct, direct_messages, staged, stop }
+        Applied { consumed, direct, direct_messages, staged, staging, stop }
     }
 
     /// Checks and answers a publish. Returns whether it needed an answer, as a repeat would.
@@ -207,7 +211,7 @@ impl Session {
                 if self.has_connected && !self.subscriptions.remove_all(cx) {
                     return Err(Stop::TurnOver);
                 }
-                cx.spend(cost::SUBSCRIPTION + json.len());
+
                 cx.as_unreserved(|| self.connect(json)).map_err(Stop::Violation)?;
                 router.options = self.options;
                 self.confirm(router, cx);

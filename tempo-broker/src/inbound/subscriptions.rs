@@ -12,7 +12,7 @@ use crate::job::{Context, cost};
 use crate::protocol::reply;
 
 /// The memory that a connection's subscriptions may take even when their budget is used up.
-const ALWAYS_ALLOWED: usize = 4 << 10;
+const ALWAYS_ALLOWED: usize = 8 << 10;
 
 pub(super) struct Subscriptions {
     /// Not a hash map, which stops everything to grow once it holds a million.
@@ -49,15 +49,16 @@ impl Subscriptions {
         if self.by_sid.contains_key(sid) {
             return Ok(());
         }
-        if hub.subscription_memory.is_exhausted() && self.memory.bytes() >= ALWAYS_ALLOWED {
+        let memory = self.memory.bytes() + Subscription::memory_for(pattern, queue, sid);
+        if hub.subscription_memory.is_exhausted() && memory > ALWAYS_ALLOWED {
             return Err(reply::MAX_SUBSCRIPTIONS);
         }
         let new = cx.as_unreserved(|| {
             hub.subscriptions.subscribe(Arc::clone(owner), pattern, queue, sid, &rcu::pin())
         });
         let new = new.ok_or(reply::INVALID_SUBJECT)?;
-        cx.spend(cost::SUBSCRIPTION + 4 * new.memory());
-        self.memory.resize(self.memory.bytes() + new.memory());
+
+        self.memory.resize(memory);
         self.by_sid.insert(sid.into(), new);
         Ok(())
     }
@@ -102,7 +103,7 @@ impl Subscriptions {
     fn remove(&mut self, old: &Subscription, cx: &mut Context) {
         let hub = cx.hub;
         cx.as_unreserved(|| hub.subscriptions.unsubscribe(old, &rcu::pin()));
-        cx.spend(cost::SUBSCRIPTION + 4 * old.memory());
+        cx.spend(cost::RECEIVER);
         self.memory.resize(self.memory.bytes() - old.memory());
         self.by_sid.remove(&*old.sid);
     }

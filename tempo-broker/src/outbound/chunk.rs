@@ -28,7 +28,7 @@ impl Chunk {
         self.own.len() + self.shared.len()
     }
 
-    pub(super) fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.own.capacity() + size_of::<Self>()
     }
 

@@ -12,7 +12,7 @@ mod writer;
 pub(crate) use chunk::Chunk;
 pub(crate) use fences::Ticket;
 pub(crate) use lanes::LaneRules;
-pub(crate) use line::Line;
+pub(crate) use line::{Line, Place};
 pub(crate) use outbox::{Backlog, Mark, Outbox};
 pub(crate) use writer::{Writer, WriterOnDuty, call_writer, flush};
 

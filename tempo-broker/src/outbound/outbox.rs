@@ -113,13 +113,18 @@ impl Outbox {
             lane: self.lanes.bytes_in(topic),
             total: self.bytes(),
             stalled_for: (!self.writable).then(|| now.saturating_sub(self.last_progress)),
-            is_its_own: !self.writable || self.held_until().is_some(),
+            is_its_own: self.is_refusing(),
         }
     }
 
-    /// Whether it is open and has written all that it was given.
+    /// Whether it takes all that it is given, and so would soon have nothing to read.
     pub fn is_keeping_up(&self) -> bool {
-        self.state == State::Open && self.bytes() == 0
+        // What a publisher has gathered and not yet flushed is no backlog.
+        self.state == State::Open && !self.is_refusing() && self.bytes() < 8 * Chunk::TARGET
+    }
+
+    fn is_refusing(&self) -> bool {
+        !self.writable || self.held_until().is_some()
     }
 
     /// Whether nothing is left to write, and nothing is on its way here.

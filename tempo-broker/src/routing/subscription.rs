@@ -48,13 +48,15 @@ impl<S> Subscription<S> {
         &self.pattern
     }
 
-    /// Roughly what it takes, with its place in the table if no other shares that.
+    /// Roughly what one takes, with its place in the table if no other shares that.
+    pub fn memory_for(pattern: &[u8], queue: Option<&[u8]>, sid: &[u8]) -> usize {
+        let nodes =
+            if subject::has_wildcards(pattern) { subject::tokens(pattern).count() } else { 1 };
+        300 + 160 * nodes + 2 * (pattern.len() + sid.len() + queue.map_or(0, <[u8]>::len))
+    }
+
     pub fn memory(&self) -> usize {
-        let is_wild = subject::has_wildcards(&self.pattern);
-        let nodes = if is_wild { subject::tokens(&self.pattern).count() } else { 1 };
-        let texts =
-            self.pattern.len() + self.sid.len() + self.queue.as_deref().map_or(0, <[u8]>::len);
-        300 + 160 * nodes + 2 * texts
+        Self::memory_for(&self.pattern, self.queue.as_deref(), &self.sid)
     }
 
     #[inline]
