@@ -10,7 +10,7 @@ use tempo_load::system;
 #[derive(Serialize)]
 pub struct Machine {
     cpu: Option<String>,
-    /// The server's, if it is ours. The generator always uses Reno.
+    /// The system's default, which is nats-server's. Tempo and the generator use Reno on loopback.
     congestion_control: Option<String>,
     /// Empty if the server is not ours to place.
     pub server_cores: Vec<usize>,
@@ -51,8 +51,6 @@ impl fmt::Display for Machine {
             }
             _ => write!(f, "server on {server}, generator on {generator}")?,
         }
-        self.congestion_control
-            .iter()
-            .try_for_each(|name| write!(f, ", TCP {name} from the server and reno to it"))
+        self.congestion_control.iter().try_for_each(|name| write!(f, ", TCP {name} by default"))
     }
 }

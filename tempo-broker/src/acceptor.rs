@@ -33,6 +33,12 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
+    #[cfg(target_os = "linux")]
+    if address.ip().is_loopback() {
+        // There is no path to congest, and where the default is BBR its pacing timers take up to half a
+        // worker. Accepted sockets inherit this. If it is refused, they are only slower.
+        let _ = socket.set_tcp_congestion(b"reno");
+    }
     socket.bind(&address.into())?;
     // The kernel lowers this to its own maximum.
     socket.listen(i32::MAX)?;
