@@ -10,7 +10,7 @@ use clap::Args;
 use tempo_broker::{Broker, Config};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing::{Level, info, warn};
+use tracing::{Level, debug, info, warn};
 
 use super::output::Output;
 
@@ -71,6 +71,7 @@ impl Serve {
             // It would report a closed stderr on stderr, and panic.
             .log_internal_errors(false)
             .init();
+        debug!("{:?}", config.limits);
         tempo_load::system::allow_many_files();
 
         // First, because whoever sees the broker's ready line may signal at once.

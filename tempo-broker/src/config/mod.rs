@@ -90,7 +90,7 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [limits] table")]
 pub struct Limits {
-    /// The bytes that all queues and backlogs may hold together. Default: 1 GiB.
+    /// The bytes that all queues, backlogs and subscriptions may hold together. Default: 1 GiB.
     #[serde(deserialize_with = "values::size")]
     pub memory: usize,
     /// The bytes in one message, headers included. Default: 1 MiB.

@@ -189,3 +189,34 @@ fn a_publisher_that_closes_at_once_is_still_delivered() {
         }
     });
 }
+
+#[test]
+fn barriers_and_order_hold_for_a_flood_over_hundreds_of_topics() {
+    let names: Vec<_> = (0..300).map(|index| format!("t{index}")).collect();
+    let shares: Vec<_> = names.iter().map(|name| (name.as_str(), 0.3)).collect();
+    let fixture = Fixture::start(config(&shares));
+    let (mut client, rounds) = (fixture.subscriber("*.x"), 200);
+    let flood = |client: &mut Client| {
+        for number in 0..rounds {
+            for name in &names {
+                client.publish(&format!("{name}.x"), &payload(number, 64));
+            }
+        }
+    };
+    let assert_whole = |heard: Vec<Message>| {
+        let mut next = std::collections::HashMap::new();
+        for message in heard {
+            let expected = next.entry(message.subject.clone()).or_insert(0);
+            assert_eq!(message.number(), *expected, "{}", message.subject);
+            *expected += 1;
+        }
+        assert_eq!(next.into_values().collect::<Vec<_>>(), vec![rounds; names.len()]);
+    };
+    flood(&mut client);
+    assert_whole(client.flush());
+    flood(&mut client);
+    client.command("UNSUB 1");
+    flood(&mut client);
+    assert_whole(client.flush());
+    fixture.audit_lossless([client]);
+}

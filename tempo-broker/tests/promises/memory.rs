@@ -113,3 +113,23 @@ fn many_publishers_of_large_messages_take_turns_at_the_budget() {
     });
     fixture.audit_lossless([subscriber]);
 }
+
+#[test]
+fn subscriptions_stop_at_their_part_of_the_budget_and_others_are_still_served() {
+    let fixture = Fixture::start(small_budget());
+    let mut hoarder = fixture.client();
+    // Each takes about a third of a megabyte, as a chain of two thousand nodes.
+    let deep = "*.".repeat(2000);
+    (0..100).for_each(|sid| hoarder.command(&format!("SUB {sid}.{deep}x {sid}")));
+    hoarder.command("PING");
+    let answers: Vec<_> =
+        std::iter::repeat_with(|| hoarder.line()).take_while(|line| line != "PONG").collect();
+    assert!((10..40).contains(&answers.len()), "{answers:?}");
+    assert!(answers.iter().all(|line| line == "-ERR 'maximum subscriptions exceeded'"));
+    assert_served(&fixture, "new", MIB);
+
+    hoarder.command("UNSUB 0\r\nUNSUB 1\r\nSUB again 100");
+    hoarder.publish("again", &payload(1, 8));
+    assert_eq!(hoarder.flush().len(), 1);
+    fixture.audit_lossless([hoarder]);
+}
