@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tempo_core::Usage;
 use tempo_core::time::Nanos;
 
+use crate::protocol::Publish;
 use crate::topics::Topic;
 
 /// A broker's figures since it started.
@@ -47,6 +48,8 @@ pub struct TopicStats {
     pub queued_bytes: usize,
     /// Messages accepted from publishers.
     pub received: u64,
+    /// The bytes of their headers and payloads.
+    pub received_bytes: u64,
     /// Messages that had a subscriber.
     pub routed: u64,
     /// Messages that had none.
@@ -56,6 +59,10 @@ pub struct TopicStats {
     pub shed: u64,
     /// Copies made for subscriptions.
     pub copies: u64,
+    /// Their bytes, as framed for the subscribers.
+    pub copied_bytes: u64,
+    /// Writes to sockets. One that carries several topics' bytes counts for the topic with the most.
+    pub writes: u64,
     /// Copies written to a subscriber's socket.
     pub delivered: u64,
     /// Copies that were not.
@@ -122,9 +129,12 @@ impl Counter {
 #[derive(Default)]
 pub(crate) struct Counters {
     pub received: Counter,
+    pub received_bytes: Counter,
     pub routed: Counter,
     pub unmatched: Counter,
     pub copies: Counter,
+    pub copied_bytes: Counter,
+    pub writes: Counter,
     pub delivered: Counter,
     losses: Mutex<Losses>,
 }
@@ -140,7 +150,28 @@ struct Losses {
 
 const LOG_INTERVAL: Nanos = 5_000_000_000;
 
+/// Messages accepted from a publisher, and not yet counted.
+#[derive(Default)]
+pub(crate) struct Intake {
+    pub messages: usize,
+    bytes: usize,
+}
+
+impl Intake {
+    /// Adds `count` messages like `message`.
+    #[inline]
+    pub fn add(&mut self, message: &Publish, count: usize) {
+        self.messages += count;
+        self.bytes += count * (message.body.len() - "\r\n".len());
+    }
+}
+
 impl Topic {
+    pub(crate) fn count_received(&self, intake: &Intake) {
+        self.counters.received.add(intake.messages);
+        self.counters.received_bytes.add(intake.bytes);
+    }
+
     pub(crate) fn count_dropped(&self, copies: usize, cause: Cause) {
         *self.counters.losses.lock().dropped.entry(cause).or_default() += copies as u64;
     }
@@ -179,10 +210,13 @@ impl TopicStats {
             usage: topic.scheduled.usage(now),
             queued_bytes: topic.queue.used(),
             received: counters.received.get(),
+            received_bytes: counters.received_bytes.get(),
             routed: counters.routed.get(),
             unmatched: counters.unmatched.get(),
             shed: losses.shed,
             copies: counters.copies.get(),
+            copied_bytes: counters.copied_bytes.get(),
+            writes: counters.writes.get(),
             delivered: counters.delivered.get(),
             dropped: losses.dropped.clone(),
             disconnections: losses.disconnections.clone(),

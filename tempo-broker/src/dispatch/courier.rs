@@ -67,13 +67,14 @@ impl Courier {
         self.breadth = self.breadth.max(parcels.len());
         let mut footprint = publisher.footprint.lock();
         let mut witness = footprint.witnesses(topic.id, cx.now);
-        let mut copies = 0;
+        let (mut copies, mut copied_bytes) = (0, 0);
         self.pending = 0;
         for mut parcel in parcels {
             parcel.settle_count(cx);
             let Some(ticket) = parcel.ticket.take() else { continue };
             let (connection, (messages, bytes)) = (parcel.connection, parcel.contents());
             copies += messages;
+            copied_bytes += if messages > 0 { bytes } else { 0 };
             self.gathered += bytes;
             self.fresh += bytes;
             let mut output = connection.output();
@@ -99,6 +100,7 @@ impl Courier {
             }
         }
         topic.counters.copies.add(copies);
+        topic.counters.copied_bytes.add(copied_bytes);
     }
 
     /// Begins a turn by going on with the writes that an earlier one left. Returns whether there

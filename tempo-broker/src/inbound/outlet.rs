@@ -17,6 +17,7 @@ use crate::config::WhenSlow;
 use crate::connection::Connection;
 use crate::job::{Context, Job, Kind, Task};
 use crate::protocol::{Options, Publish};
+use crate::stats::Intake;
 use crate::subject;
 use crate::topics::Topic;
 
@@ -44,7 +45,7 @@ pub(super) struct Outlet {
     drain: Task,
     /// Frames that are not in a run yet.
     staged: Vec<u8>,
-    staged_messages: usize,
+    intake: Intake,
     last_len: usize,
     /// Runs that the flow had no room for.
     refused: VecDeque<Run>,
@@ -62,7 +63,7 @@ impl Outlet {
             flow,
             drain: Job::task(topic, Kind::Drain(Box::new(drain))),
             staged: Vec::new(),
-            staged_messages: 0,
+            intake: Intake::default(),
             last_len: 0,
             refused: VecDeque::new(),
             leash: Leash::default(),
@@ -108,22 +109,21 @@ impl Outlet {
             self.staged.reserve_exact(frames.len().max(likely));
         }
         self.staged.extend_from_slice(frames);
-        self.staged_messages += messages;
+        self.intake.add(message, messages);
     }
 
     /// Makes a run of what is staged, to be [pushed](Self::push).
     pub fn seal(&mut self, topic: &Topic, options: Options, leash: Leash, cx: &Context) {
-        let (mut frames, messages) =
-            (mem::take(&mut self.staged), mem::take(&mut self.staged_messages));
+        let (mut frames, intake) = (mem::take(&mut self.staged), mem::take(&mut self.intake));
         self.last_len = frames.len();
         if frames.capacity() > 2 * frames.len() {
             frames.shrink_to_fit();
         }
-        topic.counters.received.add(messages);
+        topic.count_received(&intake);
         // Every publisher may have runs beyond a full queue. They are not set aside, so they draw
         // on the common budget, which stops large reads when it is used up.
         let budget = if topic.queue.is_exhausted() { &cx.hub.buffers } else { &topic.queue };
-        let _leashes = [leash, self.leash.clone()];
+        let (messages, _leashes) = (intake.messages, [leash, self.leash.clone()]);
         self.refused.push_back(Run { frames: budget.hold(frames), messages, options, _leashes });
         self.last_used = cx.now;
     }

@@ -13,6 +13,7 @@ use crate::dispatch::{Courier, Desk, Router};
 use crate::hub::Hub;
 use crate::job::{Context, cost};
 use crate::protocol::{self, Connect, Op, Options, Parsed, Publish, Violation, reply};
+use crate::stats::Intake;
 use crate::subject;
 use crate::topics::TopicId;
 
@@ -75,7 +76,7 @@ impl Session {
         let direct_topic = self.flows.is_idle_in(cx.topic.id).then_some(cx.topic.id);
         let limits = hub.frame_limits();
         let mut input = portion.bytes();
-        let (mut direct, mut direct_messages, mut controls) = (0, 0, 0);
+        let (mut direct, mut intake, mut controls) = (0, Intake::default(), 0);
         let (mut staged, mut staging) = (0, 0);
         let mut classified: (&[u8], _) = (&[], TopicId::UNRESERVED);
         let stop = loop {
@@ -115,7 +116,7 @@ impl Session {
             }
             let taken = if Some(classified.1) == direct_topic {
                 let messages = router.publish(&message, run, cx);
-                direct_messages += messages;
+                intake.add(&message, messages);
                 direct += messages * len;
                 messages * len
             } else {
@@ -128,10 +129,10 @@ impl Session {
             };
             input = &input[taken..];
         };
-        cx.topic.counters.received.add(direct_messages);
+        cx.topic.count_received(&intake);
         router.commit(&mut self.courier, cx);
         let consumed = portion.bytes().len() - input.len();
-        Applied { consumed, direct, direct_messages, staged, staging, stop }
+        Applied { consumed, direct, direct_messages: intake.messages, staged, staging, stop }
     }
 
     /// Checks and answers a publish. Returns whether it needed an answer, as a repeat would.

@@ -113,6 +113,8 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
     let sent = wire.advance(written);
     cx.spend(cost::SYSTEM_CALL + written);
     pay(&sent, began, cx);
+    let mostly_for = sent.bytes().max_by_key(|&(_, bytes)| bytes);
+    mostly_for.map_or(cx.topic, |(topic, _)| &hub.topics[topic]).counters.writes.add(1);
     for (topic, messages) in sent.messages() {
         hub.topics[topic].counters.delivered.add(messages);
     }
