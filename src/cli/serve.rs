@@ -108,7 +108,11 @@ fn print_shares(config: &Config) -> Result<()> {
     output.line(format_args!("The configuration is valid."))?;
     for topic in &config.topics {
         let subjects = topic.subjects.join(" ");
-        output.line(format_args!("{:>8}%  {}: {subjects}", topic.share, topic.name))?;
+        output.line(format_args!(
+            "{:>8}%  {}: {subjects}",
+            topic.share.unwrap_or(0.0),
+            topic.name
+        ))?;
     }
     // Narrowing hides the rounding error of adding up the shares.
     output.line(format_args!("{:>8}%  unreserved", config.unreserved_share() as f32))?;

@@ -61,7 +61,7 @@ impl Broker {
 
     fn serve(mut listener: mio::net::TcpListener, config: Config) -> io::Result<Self> {
         let address = listener.local_addr()?;
-        let workers = config.workers.map_or_else(thread::available_parallelism, Ok)?;
+        let workers = config.worker_count();
         let (version, topics) = (env!("CARGO_PKG_VERSION"), config.topics.len());
         tracing::info!(workers, topics, "Starting Tempo {version}");
 

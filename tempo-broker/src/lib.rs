@@ -20,6 +20,7 @@ mod broker;
 mod budget;
 mod config;
 mod connection;
+mod control;
 mod dispatch;
 mod hub;
 mod inbound;
@@ -42,5 +43,6 @@ pub use broker::{Broker, StartError};
 pub use config::{
     Config, ConfigError, Limits, TopicConfig, Unreserved, WhenSlow, parse_host, parse_port,
 };
+pub use control::this_machine;
 pub use stats::{Cause, Stats, TopicStats};
 pub use tempo_core::Usage;

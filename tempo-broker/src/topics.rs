@@ -52,7 +52,7 @@ impl Topic {
 impl Topics {
     /// Adds the topics of a validated configuration to `scheduler`.
     pub fn new(config: &Config, scheduler: &Scheduler<Job>) -> Self {
-        let share = |percent| Share::percent(percent).expect("a validated share is in range");
+        let share = |percent: Option<f64>| Share::percent(percent.unwrap_or(0.0001)).unwrap();
         // The sum of the shares as the scheduler has rounded them.
         let left = Share::rest(config.topics.iter().map(|topic| share(topic.share)));
         let unreserved = ("unreserved", left, config.unreserved.when_slow, false);

@@ -37,12 +37,14 @@ fn every_key_is_read() {
         host = "::1"
         port = -1
         workers = 3
+        state_dir = "/var/lib/tempo"
 
         [limits]
         memory = "2GiB"
         max_payload = 65_536
         max_control_line = "1 kB"
         max_pending = "1.5MiB"
+        bandwidth = "1Gbit/s"
         max_connections = 10
         max_subscriptions = 20
         ping_interval = "1m 30s"
@@ -64,16 +66,27 @@ fn every_key_is_read() {
         share = 0.5
         replies = false
         when_slow = "drop-oldest"
+
+        [[topic]]
+        name = "quotes"
+        subjects = ["quotes.*"]
+        rate = 200_000
+        size = "1KiB"
+        fanout = 4
+        publishers = 2
+        reply_size = 16
     "#;
     let expected = Config {
         host: "::1".parse().unwrap(),
         port: 0,
         workers: NonZeroUsize::new(3),
+        state_dir: Some("/var/lib/tempo".into()),
         limits: Limits {
             memory: 2 << 30,
             max_payload: 65_536,
             max_control_line: 1000,
             max_pending: 3 << 19,
+            bandwidth: Some(125_000_000),
             max_connections: 10,
             max_subscriptions: Some(20),
             ping_interval: Duration::from_secs(90),
@@ -89,6 +102,12 @@ fn every_key_is_read() {
                 when_slow: WhenSlow::DropOldest,
                 ..TopicConfig::new("prices", ["prices.*"], 0.5)
             },
+            TopicConfig {
+                fanout: Some(4),
+                publishers: Some(2),
+                reply_size: Some(16),
+                ..TopicConfig::with_rate("quotes", ["quotes.*"], 200_000.0, 1024)
+            },
         ],
     };
     assert_eq!(Config::from_toml(text).unwrap(), expected);
@@ -102,7 +121,7 @@ fn every_key_is_read() {
 fn wrong_keys_and_types_are_told_what_is_expected() {
     assert_rejected("\nprot = 1", 2, "`prot`, expected one of `host`, `port`");
     assert_rejected("[limits]\nmem = 1", 2, "`mem`, expected one of `memory`");
-    assert_rejected(&(topic("a", "a", "1") + "rate = 5"), 5, "`rate`");
+    assert_rejected(&(topic("a", "a", "1") + "speed = 5"), 5, "`speed`");
     assert_rejected("\n[[topic]]\nname = 'a'\nshare = 1", 2, "missing field `subjects`");
     assert_rejected("[topic]\nname = 'a'", 1, "two pairs of brackets");
     assert_rejected("[[topic]]\nsubjects = 'a'", 2, "a list of patterns");
@@ -162,6 +181,50 @@ fn shares_are_in_range_alone_and_together() {
     }
     let text = topic("a", "a", "97.9") + &topic("b", "b", "0.2");
     assert_rejected(&text, 8, "total to 98.1%; shares may add up to 98%");
+}
+
+#[test]
+fn a_rate_comes_with_a_size_and_the_rest_with_a_rate() {
+    for (settings, line, words) in [
+        ("", 2, "give it a share, or a rate and a size"),
+        ("rate = 5", 4, "a rate needs a size"),
+        ("share = 1\nfanout = 4", 5, "add a rate, or leave fanout out"),
+        ("rate = '5/s'", 4, "plain number"),
+        ("size = 1\nrate = 0", 5, "from 0.001 to"),
+        ("size = 1\nrate = nan", 5, "from 0.001 to"),
+        ("rate = 5\nsize = '2MiB'", 5, "at most max_payload, which is 1MiB"),
+        ("rate = 5\nsize = 1.5", 5, "whole number of bytes"),
+        ("rate = 5\nsize = 1\nfanout = 0", 6, "fanout is 0; it must be from 1"),
+        ("rate = 5\nsize = 1\npublishers = 70000", 6, "from 1 to 65536"),
+        ("rate = 5\nsize = 1\nreply_size = 1\nreplies = false", 6, "replies is false"),
+    ] {
+        let text = format!("[[topic]]\nname = 'a'\nsubjects = ['a']\n{settings}");
+        assert_rejected(&text, line, words);
+    }
+}
+
+#[test]
+fn json_spells_a_topic_as_toml_does() {
+    let json = r#"{"name": "a", "subjects": ["a"], "share": null, "rate": 2e5, "size": "1 KiB",
+                   "fanout": 4.0, "when_slow": "Drop_Oldest"}"#;
+    let expected = TopicConfig {
+        fanout: Some(4),
+        when_slow: WhenSlow::DropOldest,
+        ..TopicConfig::with_rate("a", ["a"], 200_000.0, 1024)
+    };
+    assert_eq!(serde_json::from_str::<TopicConfig>(json).unwrap(), expected);
+    let written = serde_json::to_string(&expected).unwrap();
+    assert_eq!(serde_json::from_str::<TopicConfig>(&written).unwrap(), expected);
+}
+
+#[test]
+fn bandwidth_is_in_bytes_or_bits_and_never_guessed() {
+    for spelling in ["125_000_000", "'125MB'", "'125 MB/s'", "'1Gbit/s'", "'1000 Mbps'"] {
+        let config = Config::from_toml(&format!("limits.bandwidth = {spelling}")).unwrap();
+        assert_eq!(config.limits.bandwidth, Some(125_000_000), "{spelling}");
+    }
+    assert_rejected("limits.bandwidth = '1Gb/s'", 1, r#""125MB/s" or "1Gbit/s""#);
+    assert_rejected("limits.bandwidth = 100", 1, "bandwidth is 100B/s; it must be from 1KiB/s");
 }
 
 #[test]

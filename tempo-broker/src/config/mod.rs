@@ -3,15 +3,20 @@
 mod file;
 mod overlap;
 mod rules;
+mod topic;
+mod topic_rules;
 mod values;
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use topic::{TopicConfig, WhenSlow};
 pub use values::{parse_host, parse_port};
 
 const MIB: usize = 1 << 20;
@@ -44,6 +49,10 @@ pub struct Config {
     /// The number of worker threads; `None` starts one for each core that the process may use.
     #[serde(deserialize_with = "values::workers")]
     pub workers: Option<NonZeroUsize>,
+    /// The folder that holds the machine's calibration, and where topics that are added at run
+    /// time are saved. With `None`, the broker writes no files.
+    #[serde(deserialize_with = "values::folder")]
+    pub state_dir: Option<PathBuf>,
     /// Bounds on memory, sizes and waiting.
     pub limits: Limits,
     /// Settings for the traffic that belongs to no topic.
@@ -66,9 +75,15 @@ impl Config {
         rules::check(self, &|_| None)
     }
 
-    /// The percentage of the workers' time that the topics leave over: at least 2.
+    /// The number of worker threads that a broker with this configuration starts here.
+    pub fn worker_count(&self) -> NonZeroUsize {
+        self.workers.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
+
+    /// The percentage of the workers' time that the topics' shares leave over: at least 2. Their
+    /// rates take more of it.
     pub fn unreserved_share(&self) -> f64 {
-        let reserved: f64 = self.topics.iter().map(|topic| topic.share).sum();
+        let reserved: f64 = self.topics.iter().filter_map(|topic| topic.share).sum();
         (100.0 - reserved).max(MIN_UNRESERVED_SHARE)
     }
 }
@@ -79,6 +94,7 @@ impl Default for Config {
             host: Ipv4Addr::LOCALHOST.into(),
             port: 4222,
             workers: None,
+            state_dir: None,
             limits: Limits::default(),
             unreserved: Unreserved::default(),
             topics: Vec::new(),
@@ -102,6 +118,10 @@ pub struct Limits {
     /// The bytes that may wait to be written to one connection. Default: 64 MiB.
     #[serde(deserialize_with = "values::size")]
     pub max_pending: usize,
+    /// The bytes a second that the network can carry to subscribers. Rates are admitted only while
+    /// they fit in it; no traffic is throttled. Default: no limit.
+    #[serde(deserialize_with = "values::bandwidth")]
+    pub bandwidth: Option<u64>,
     /// The connections that may be open at once. Default: 65,536.
     #[serde(deserialize_with = "values::count")]
     pub max_connections: usize,
@@ -129,6 +149,7 @@ impl Default for Limits {
             max_payload: MIB,
             max_control_line: 4096,
             max_pending: 64 * MIB,
+            bandwidth: None,
             max_connections: 65_536,
             max_subscriptions: None,
             ping_interval: Duration::from_secs(120),
@@ -146,63 +167,6 @@ pub struct Unreserved {
     /// What to do about a subscriber that cannot keep up.
     #[serde(deserialize_with = "values::when_slow")]
     pub when_slow: WhenSlow,
-}
-
-/// A set of subjects with a reserved share of the workers' time.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[topic]] table")]
-pub struct TopicConfig {
-    /// The topic's name in logs and statistics.
-    pub name: String,
-    /// The patterns that select its messages. One may overlap a pattern of another topic only if
-    /// either is strictly more specific, and that one wins.
-    #[serde(deserialize_with = "values::patterns")]
-    pub subjects: Vec<String>,
-    /// The percentage of the workers' time that it reserves.
-    #[serde(deserialize_with = "values::share")]
-    pub share: f64,
-    /// Whether a reply to one of its requests travels in this topic too.
-    #[serde(default = "replies_by_default")]
-    pub replies: bool,
-    /// What to do about a subscriber that cannot keep up.
-    #[serde(default, deserialize_with = "values::when_slow")]
-    pub when_slow: WhenSlow,
-}
-
-impl TopicConfig {
-    /// A topic that reserves `share` percent for `subjects` and for the replies to them.
-    pub fn new(
-        name: impl Into<String>,
-        subjects: impl IntoIterator<Item = impl Into<String>>,
-        share: f64,
-    ) -> Self {
-        Self {
-            name: name.into(),
-            subjects: subjects.into_iter().map(Into::into).collect(),
-            share,
-            replies: replies_by_default(),
-            when_slow: WhenSlow::default(),
-        }
-    }
-}
-
-fn replies_by_default() -> bool {
-    true
-}
-
-/// What happens once a subscriber's backlog has reached [`Limits::max_pending`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum WhenSlow {
-    /// Slow its publishers while that delays nobody else; otherwise disconnect it.
-    #[default]
-    Auto,
-    /// Slow its publishers for as long as it keeps reading.
-    Wait,
-    /// Disconnect it.
-    Disconnect,
-    /// Drop its oldest messages, so that publishers never wait for it. A full queue drops its
-    /// oldest too, so that a connection's other topics do not wait for this one.
-    DropOldest,
 }
 
 /// A mistake in a configuration. It displays as one line that says what is allowed.

@@ -1,9 +1,10 @@
-//! How each kind of value is spelled in a file, and what to say when it is spelled otherwise.
+//! How each kind of value is spelled in TOML or JSON, and what to say when it is spelled otherwise.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -57,10 +58,36 @@ pub(super) fn optional_count<'de, D: Deserializer<'de>>(
     count(input).map(Some)
 }
 
+pub(super) fn peers<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    optional(input, "a number of subscribers or publishers, such as 4", integer)
+}
+
+const SIZE: &str = r#"a size such as "64MiB", or a whole number of bytes"#;
+
 pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    scalar(input, r#"a size such as "64MiB", or a whole number of bytes"#, |value| match value {
-        Value::String(text) => text.parse::<ByteSize>().ok()?.as_u64().try_into().ok(),
-        _ => integer(value),
+    scalar(input, SIZE, byte_count)
+}
+
+pub(super) fn bytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    optional(input, SIZE, byte_count)
+}
+
+pub(super) fn bandwidth<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    optional(input, r#"a bandwidth in bytes or bits, such as "125MB/s" or "1Gbit/s""#, |value| {
+        let Some(text) = value.as_str() else { return integer(value) };
+        let amount = text.strip_suffix("/s").unwrap_or(text);
+        match amount.strip_suffix("bit").or_else(|| amount.strip_suffix("bps")) {
+            Some(bits) => Some(parse_size(bits)? / 8),
+            // People write "1Gb" for bits and for bytes.
+            None if amount.ends_with('b') => None,
+            None => parse_size(amount),
+        }
+    })
+}
+
+pub(super) fn folder<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {
+    optional(input, r#"a folder such as "/var/lib/tempo" (`~` is not expanded)"#, |value| {
+        value.as_str().filter(|path| !path.is_empty() && !path.starts_with('~')).map(Into::into)
     })
 }
 
@@ -70,16 +97,17 @@ pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, 
     })
 }
 
-pub(super) fn share<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
-    scalar(input, "a percentage as a plain number, such as 20 or 0.5", |value| match *value {
-        Value::Integer(percent) => Some(percent as f64),
-        _ => value.as_float(),
-    })
+pub(super) fn share<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    optional(input, "a percentage as a plain number, such as 20 or 0.5", number)
+}
+
+pub(super) fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    optional(input, "messages a second as a plain number, such as 200000", number)
 }
 
 pub(super) fn when_slow<'de, D: Deserializer<'de>>(input: D) -> Result<WhenSlow, D::Error> {
     scalar(input, r#""auto", "wait", "disconnect" or "drop-oldest""#, |value| {
-        match value.as_str()? {
+        match &*value.as_str()?.to_lowercase().replace('_', "-") {
             "auto" => Some(WhenSlow::Auto),
             "wait" => Some(WhenSlow::Wait),
             "disconnect" => Some(WhenSlow::Disconnect),
@@ -97,8 +125,25 @@ pub(super) fn patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String
     input.deserialize_seq(List(r#"a list of patterns such as ["orders.>"]"#, PhantomData))
 }
 
+fn parse_size(text: &str) -> Option<u64> {
+    Some(text.trim().parse::<ByteSize>().ok()?.as_u64())
+}
+
+fn byte_count(value: &Value) -> Option<usize> {
+    match value {
+        Value::String(text) => parse_size(text)?.try_into().ok(),
+        _ => integer(value),
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_float().or_else(|| Some(value.as_integer()? as f64))
+}
+
+/// Some languages write every number in JSON with a fraction, as in `256.0`.
 fn integer<T: TryFrom<i64>>(value: &Value) -> Option<T> {
-    value.as_integer()?.try_into().ok()
+    let whole = value.as_float().filter(|number| number.fract() == 0.0).map(|number| number as i64);
+    value.as_integer().or(whole)?.try_into().ok()
 }
 
 fn scalar<'de, D: Deserializer<'de>, T>(
@@ -106,8 +151,18 @@ fn scalar<'de, D: Deserializer<'de>, T>(
     expected: &str,
     read: impl FnOnce(&Value) -> Option<T>,
 ) -> Result<T, D::Error> {
-    let value = Value::deserialize(input)?;
-    read(&value).ok_or_else(|| match &value {
+    optional(input, expected, read)?
+        .ok_or_else(|| Error::custom(format!("expected {expected}, found null")))
+}
+
+/// JSON's `null` means the same as leaving the key out.
+fn optional<'de, D: Deserializer<'de>, T>(
+    input: D,
+    expected: &str,
+    read: impl FnOnce(&Value) -> Option<T>,
+) -> Result<Option<T>, D::Error> {
+    let Some(value) = Option::<Value>::deserialize(input)? else { return Ok(None) };
+    read(&value).map(Some).ok_or_else(|| match &value {
         // TOML would print a string with line breaks in it over several lines.
         Value::String(text) => {
             Error::custom(format!("expected {expected}, found the string {text:?}"))
