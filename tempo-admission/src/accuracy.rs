@@ -1,0 +1,84 @@
+//! How wrong an estimator is about configurations that it has not seen.
+
+use crate::{Estimator, Method, Sample};
+
+/// Predictions beside what was measured.
+#[derive(Clone, Debug, Default)]
+pub struct Accuracy {
+    /// The R_max of each configuration.
+    pub r_max: Vec<Guess>,
+    /// The cost of each saturated topic's messages.
+    pub costs: Vec<Guess>,
+}
+
+/// One prediction.
+#[derive(Clone, Copy, Debug)]
+pub struct Guess {
+    /// What the estimator said.
+    pub predicted: f64,
+    /// What the broker did.
+    pub measured: f64,
+}
+
+/// Each part of the samples is judged by a fit on the others.
+const FOLDS: usize = 4;
+
+impl Accuracy {
+    /// Judges `estimator` on `samples`, which should be new to it.
+    pub fn of<'a>(
+        estimator: &dyn Estimator,
+        samples: impl IntoIterator<Item = &'a Sample>,
+    ) -> Self {
+        let mut accuracy = Self::default();
+        accuracy.judge(estimator, samples);
+        accuracy
+    }
+
+    /// Judges `method` on every one of `samples`, each time having learnt from others.
+    pub fn held_out(method: Method, samples: &[Sample]) -> Self {
+        let mut accuracy = Self::default();
+        for fold in 0..FOLDS {
+            let others = samples.iter().enumerate().filter(|(index, _)| index % FOLDS != fold);
+            if let Some(estimator) = method.fit(others.map(|(_, sample)| sample)) {
+                accuracy.judge(&*estimator, samples.iter().skip(fold).step_by(FOLDS));
+            }
+        }
+        accuracy
+    }
+
+    /// The relative error in R_max that this `fraction` of the predictions stay within.
+    pub fn error(&self, fraction: f64) -> Option<f64> {
+        quantile(self.r_max.iter().map(Guess::error), fraction)
+    }
+
+    fn judge<'a>(
+        &mut self,
+        estimator: &dyn Estimator,
+        samples: impl IntoIterator<Item = &'a Sample>,
+    ) {
+        for sample in samples {
+            let Some(measured) = sample.r_max() else { continue };
+            let loads = sample.saturated_loads();
+            let costs = estimator.costs(&loads);
+            self.r_max
+                .push(Guess { predicted: crate::estimators::r_max(&loads, &costs), measured });
+            let guess = |(predicted, measured)| Guess { predicted, measured };
+            self.costs
+                .extend(costs.into_iter().zip(sample.saturated().map(|t| t.cost())).map(guess));
+        }
+    }
+}
+
+impl Guess {
+    /// The difference, as a fraction of what was measured.
+    pub fn error(&self) -> f64 {
+        (self.predicted / self.measured - 1.0).abs()
+    }
+}
+
+/// The value that `fraction` of `values` do not exceed, if there are any.
+pub fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    let rank = (values.len().checked_sub(1)? as f64 * fraction).round() as usize;
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}

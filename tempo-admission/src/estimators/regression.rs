@@ -1,0 +1,67 @@
+//! Regression trees that correct each topic's cost by itself.
+//!
+//! The broker times every topic, so a configuration of twenty teaches twenty lessons, where the
+//! learners of whole configurations get one.
+
+use smartcore::api::Predictor;
+use smartcore::ensemble::extra_trees_regressor::{
+    ExtraTreesRegressor, ExtraTreesRegressorParameters,
+};
+use smartcore::tree::decision_tree_regressor::{
+    DecisionTreeRegressor, DecisionTreeRegressorParameters,
+};
+
+use super::tariff::{TRAITS, Tariff, traits};
+use super::{Estimator, Matrix, matrix};
+use crate::{Load, Sample, Shape};
+
+const TREES: usize = 16;
+const TREE_LEAF: usize = 8;
+const FOREST_LEAF: usize = 4;
+
+pub(super) struct Regression<Model> {
+    tariff: Tariff,
+    model: Model,
+}
+
+pub(super) fn tree(tariff: Tariff, samples: &[&Sample]) -> impl Estimator + use<> {
+    let (rows, corrections) = lessons(&tariff, samples);
+    let parameters = DecisionTreeRegressorParameters::default().with_min_samples_leaf(TREE_LEAF);
+    let model = DecisionTreeRegressor::fit(&rows, &corrections, parameters);
+    Regression { tariff, model: model.expect("a row for each target") }
+}
+
+pub(super) fn forest(tariff: Tariff, samples: &[&Sample]) -> impl Estimator + use<> {
+    let (rows, corrections) = lessons(&tariff, samples);
+    let parameters = ExtraTreesRegressorParameters::default()
+        .with_n_trees(TREES)
+        .with_m(FEATURES)
+        .with_min_samples_leaf(FOREST_LEAF);
+    let model = ExtraTreesRegressor::fit(&rows, &corrections, parameters);
+    Regression { tariff, model: model.expect("a row for each target") }
+}
+
+impl<Model: Predictor<Matrix, Vec<f64>> + Send + Sync> Estimator for Regression<Model> {
+    fn costs(&self, loads: &[Load]) -> Vec<f64> {
+        if loads.is_empty() {
+            return Vec::new();
+        }
+        let rows = matrix(loads.iter().map(|load| features(load.shape)));
+        let corrections = self.model.predict(&rows).expect("the rows are as in training");
+        let cost = |(load, fix): (&Load, f64)| self.tariff.cost(load.shape) * fix.exp();
+        loads.iter().zip(corrections).map(cost).collect()
+    }
+}
+
+fn lessons(tariff: &Tariff, samples: &[&Sample]) -> (Matrix, Vec<f64>) {
+    let topics = || samples.iter().flat_map(|sample| sample.saturated());
+    let corrections = topics().map(|topic| (topic.cost() / tariff.cost(topic.load.shape)).ln());
+    (matrix(topics().map(|topic| features(topic.load.shape))), corrections.collect())
+}
+
+const FEATURES: usize = TRAITS + 1;
+
+fn features(shape: Shape) -> [f64; FEATURES] {
+    let [size, fanout, publishers, reply] = traits(shape);
+    [size, fanout, publishers, reply, size + fanout]
+}
