@@ -65,4 +65,4 @@ impl Shape {
 }
 
 /// The control line and line end around a message whose subject has some twenty characters.
-const FRAMING: f64 = 32.0;
+pub(crate) const FRAMING: f64 = 32.0;

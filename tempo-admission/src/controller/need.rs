@@ -1,0 +1,221 @@
+//! What a rate needs of each limit, and the highest rate that there is room for.
+
+use super::demand::{LEAST_SHARE, MOST_RATE};
+use super::{Limits, Reason};
+use crate::traffic::FRAMING;
+use crate::{Capacity, Contender, Shape, Work};
+
+/// A message that travels alone is allowed twice its usual time, for cold caches. A guess.
+const LONE_ALLOWANCE: f64 = 2.0;
+/// Promptness is paid for up to this part of a worker, or this many unbatched turns a second for
+/// each publisher if that is more. Beyond that, messages can wait for each other. Guesses.
+const PROMPT_TIME: f64 = 0.02;
+const PROMPT_SWEEPS: f64 = 100.0;
+
+/// A queue holds four periods of its topic's traffic, and at least this many messages.
+const QUEUED_SECONDS: f64 = 0.008;
+const QUEUED_MESSAGES: f64 = 4.0;
+
+/// Shares that add up to the limit on paper may pass it by this much in floating point.
+const ROUNDING: f64 = 1e-8;
+
+/// What other topics leave.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room {
+    /// In percent.
+    pub share: f64,
+    /// In bytes a second.
+    pub bandwidth: f64,
+}
+
+/// What messages of one shape cost, at any rate. Times are in worker seconds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Price {
+    shape: Shape,
+    /// The time of a message in a batch, and the factor by which that may be too low.
+    cost: f64,
+    margin: f64,
+    /// The time of a message that travels alone, and the part of it that batching would spread.
+    lone_cost: f64,
+    sweep: f64,
+    /// The time that there is in a second, and one worker's part of it.
+    workers: f64,
+    one_worker: f64,
+    queue_memory: f64,
+}
+
+impl Room {
+    pub fn all(limits: &Limits) -> Self {
+        let bandwidth = limits.bandwidth.map_or(f64::INFINITY, |bytes| bytes as f64);
+        Self { share: limits.reservable(), bandwidth }
+    }
+
+    pub fn take(&mut self, share: f64, bandwidth: f64) {
+        self.share = (self.share - share).max(0.0);
+        self.bandwidth = (self.bandwidth - bandwidth).max(0.0);
+    }
+
+    /// The room for a topic that already has this much.
+    pub fn with(self, share: f64, bandwidth: f64) -> Self {
+        Self { share: self.share + share, bandwidth: self.bandwidth + bandwidth }
+    }
+
+    pub fn holds(self, share: f64) -> bool {
+        share <= self.share + ROUNDING
+    }
+
+    pub fn fit_share(self, needed: f64) -> Result<(), Reason> {
+        if self.holds(needed) {
+            Ok(())
+        } else {
+            Err(Reason::WorkerTime { needed, left: self.share })
+        }
+    }
+}
+
+impl Price {
+    pub fn new(
+        shape: Shape,
+        (cost, margin): (f64, f64),
+        workers: f64,
+        capacity: &Capacity,
+        limits: &Limits,
+    ) -> Self {
+        let alone @ Work { turns, writes, .. } = shape.work();
+        Self {
+            shape,
+            cost,
+            margin,
+            lone_cost: capacity.time_for(&alone),
+            sweep: capacity.time_for(&Work { turns, writes, ..Work::default() }),
+            workers,
+            one_worker: workers / limits.workers.get() as f64,
+            queue_memory: limits.queue_memory as f64,
+        }
+    }
+
+    /// The price for a topic that has been promised its rate. It keeps the promise until costs
+    /// have eaten half its margin, or every refit would shake those that were admitted last.
+    pub fn lenient(self) -> Self {
+        Self { margin: self.margin.sqrt(), ..self }
+    }
+
+    /// The time that `rate` needs each second: enough to keep up in batches, and at a low rate,
+    /// where messages travel alone, enough to stay conforming.
+    fn time(&self, rate: f64) -> f64 {
+        let steady = rate * self.cost;
+        let sweeps = PROMPT_SWEEPS * self.shape.publishers as f64 * self.sweep;
+        let prompt = (rate * self.lone_cost * LONE_ALLOWANCE).min(sweeps.max(PROMPT_TIME));
+        (steady * self.margin).max(steady + prompt)
+    }
+
+    fn queue(&self, rate: f64) -> f64 {
+        let work = self.shape.work();
+        let largest = self.shape.size.max(self.shape.reply_size.unwrap_or(0)) as f64 + FRAMING;
+        let traffic = rate * (work.bytes + work.messages * FRAMING);
+        (traffic * QUEUED_SECONDS).max(largest * QUEUED_MESSAGES)
+    }
+
+    pub fn bandwidth(&self, rate: f64) -> f64 {
+        rate * self.shape.work().copied_bytes
+    }
+
+    /// The share that gives `rate` both its time and its queue.
+    pub fn share(&self, rate: f64) -> f64 {
+        self.share_for_time(rate).max(self.share_for_queue(rate))
+    }
+
+    fn share_for_time(&self, rate: f64) -> f64 {
+        percent(self.time(rate) / self.workers)
+    }
+
+    fn share_for_queue(&self, rate: f64) -> f64 {
+        percent(self.queue(rate) / self.queue_memory)
+    }
+
+    fn busy_workers(&self, rate: f64) -> f64 {
+        rate * self.cost * self.margin / self.one_worker
+    }
+
+    pub fn has_enough_publishers(&self, rate: f64) -> bool {
+        self.busy_workers(rate) <= self.shape.publishers as f64
+    }
+
+    /// The most that the topic could put to use, however high its rate.
+    pub fn usable_share(&self, rate: f64) -> f64 {
+        self.share(rate).min(percent(self.most_time() / self.workers))
+    }
+
+    fn most_time(&self) -> f64 {
+        self.shape.publishers as f64 * self.one_worker
+    }
+
+    pub fn contender(&self, share: f64, rate: f64) -> Contender {
+        Contender { share, rate, cost: self.cost, most_time: self.most_time() }
+    }
+
+    /// Of the limits that `rate` breaks, names the one that a rising rate meets first.
+    pub fn fit(&self, rate: f64, room: Room) -> Result<(), Reason> {
+        if self.broken_limit(rate, room).is_none() {
+            return Ok(());
+        }
+        let lowest_refused = rate.min(self.max_rate(room) as f64 + 1.0);
+        let limit = self.broken_limit(lowest_refused, room).unwrap_or(Limit::WorkerTime);
+        Err(match limit {
+            Limit::WorkerTime => {
+                Reason::WorkerTime { needed: self.share_for_time(rate), left: room.share }
+            }
+            Limit::Publishers => Reason::Publishers {
+                workers: self.busy_workers(rate),
+                publishers: self.shape.publishers,
+            },
+            Limit::QueueMemory => Reason::QueueMemory {
+                needed: self.queue(rate),
+                left: self.queue_memory * room.share / 100.0,
+            },
+            Limit::Bandwidth => {
+                Reason::Bandwidth { needed: self.bandwidth(rate), left: room.bandwidth }
+            }
+        })
+    }
+
+    /// By bisection on the very test that admits, so that the two cannot disagree.
+    pub fn max_rate(&self, room: Room) -> u64 {
+        let (mut fits, mut too_high) = (0, MOST_RATE + 1);
+        while too_high - fits > 1 {
+            let rate = fits.midpoint(too_high);
+            match self.broken_limit(rate as f64, room) {
+                None => fits = rate,
+                Some(_) => too_high = rate,
+            }
+        }
+        fits
+    }
+
+    fn broken_limit(&self, rate: f64, room: Room) -> Option<Limit> {
+        if !room.holds(self.share_for_time(rate)) {
+            Some(Limit::WorkerTime)
+        } else if !self.has_enough_publishers(rate) {
+            Some(Limit::Publishers)
+        } else if !room.holds(self.share_for_queue(rate)) {
+            Some(Limit::QueueMemory)
+        } else if self.bandwidth(rate) > room.bandwidth {
+            Some(Limit::Bandwidth)
+        } else {
+            None
+        }
+    }
+}
+
+enum Limit {
+    WorkerTime,
+    Publishers,
+    QueueMemory,
+    Bandwidth,
+}
+
+/// `fraction` as a share, rounded up to one that reads well.
+fn percent(fraction: f64) -> f64 {
+    let steps_in_a_percent = LEAST_SHARE.recip();
+    (fraction * 100.0 * steps_in_a_percent).ceil().max(1.0) / steps_in_a_percent
+}
