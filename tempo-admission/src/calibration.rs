@@ -88,6 +88,7 @@ fn check_observation(topic: &Observation, most_time: f64) -> Result<(), String> 
         ("time", topic.time, most_time),
         ("messages", work.messages, MAX_PER_SECOND),
         ("bytes", work.bytes, MAX_PER_SECOND),
+        ("batches", work.batches, MAX_PER_SECOND),
         ("copies", work.copies, MAX_PER_SECOND),
         ("copied_bytes", work.copied_bytes, MAX_PER_SECOND),
         ("turns", work.turns, MAX_PER_SECOND),

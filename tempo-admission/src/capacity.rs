@@ -14,7 +14,7 @@ const LEAST_MARGIN: f64 = 1.1;
 /// A machine's costs, and how far they can be trusted.
 pub struct Capacity {
     estimator: Box<dyn Estimator>,
-    work: Prices<6>,
+    work: Prices<8>,
     workers: f64,
     margin: f64,
     largest: Shape,
@@ -94,8 +94,10 @@ impl fmt::Debug for Capacity {
     }
 }
 
-fn amounts(work: &Work) -> [f64; 6] {
-    [work.messages, work.bytes, work.copies, work.copied_bytes, work.turns, work.writes]
+fn amounts(work: &Work) -> [f64; 8] {
+    let Work { messages, bytes, batches, copies, copied_bytes, turns, writes } = *work;
+    let batch_copies = if messages > 0.0 { copies * batches / messages } else { 0.0 };
+    [messages, bytes, batches, batch_copies, copies, copied_bytes, turns, writes]
 }
 
 fn larger(a: Shape, b: Shape) -> Shape {
@@ -104,5 +106,6 @@ fn larger(a: Shape, b: Shape) -> Shape {
         fanout: a.fanout.max(b.fanout),
         publishers: a.publishers.max(b.publishers),
         reply_size: a.reply_size.max(b.reply_size),
+        uniform: false,
     }
 }

@@ -34,6 +34,7 @@ fn work(shape: Shape, rate: f64, is_batched: bool) -> Work {
     Work {
         messages: one.messages * rate,
         bytes: one.bytes * rate,
+        batches: one.batches * rate / if shape.uniform { batch } else { 1.0 },
         copies: one.copies * rate,
         copied_bytes: one.copied_bytes * rate,
         turns: one.turns * rate / batch,
@@ -43,6 +44,7 @@ fn work(shape: Shape, rate: f64, is_batched: bool) -> Work {
 
 fn time(work: &Work) -> f64 {
     let nanos = 10.0 * work.messages
+        + 50.0 * work.batches
         + 0.1 * work.bytes
         + 3.0 * work.copies
         + 0.1 * work.copied_bytes

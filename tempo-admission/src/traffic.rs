@@ -13,6 +13,9 @@ pub struct Shape {
     pub publishers: usize,
     /// The bytes with which each of those subscribers answers, if the messages are requests.
     pub reply_size: Option<usize>,
+    /// Whether every message has the same subject and the same size. A broker routes such messages
+    /// many at a time, so small ones cost several times less.
+    pub uniform: bool,
 }
 
 /// A topic's traffic.
@@ -31,6 +34,8 @@ pub struct Work {
     pub messages: f64,
     /// The bytes of their headers and payloads.
     pub bytes: f64,
+    /// Groups of messages that were routed as one. Only uniform messages share a group.
+    pub batches: f64,
     /// Copies made for subscribers.
     pub copies: f64,
     /// The bytes of those, as they are written.
@@ -44,7 +49,7 @@ pub struct Work {
 impl Shape {
     /// Messages of `size` bytes from one publisher to `fanout` subscribers, who do not answer.
     pub fn new(size: usize, fanout: usize) -> Self {
-        Self { size, fanout, publishers: 1, reply_size: None }
+        Self { size, fanout, publishers: 1, reply_size: None, uniform: false }
     }
 
     /// The work of one message, and of its replies, when it travels alone.
@@ -56,6 +61,7 @@ impl Shape {
         Work {
             messages: 1.0 + replies,
             bytes: size + reply_bytes,
+            batches: 1.0 + replies,
             copies,
             copied_bytes: fanout * size + reply_bytes + copies * FRAMING,
             turns: 1.0 + replies,

@@ -68,7 +68,10 @@ fn shape(random: &mut Rng, publishers: (f64, f64)) -> Shape {
     };
     let (size, reply_size) = (count(SIZES, 0.0), count(SIZES, 0.0));
     let (fanout, publishers) = (count(FANOUTS, 0.15), count(publishers, 0.3));
-    Shape { size, fanout, publishers, reply_size: (random.f64() < 0.2).then_some(reply_size) }
+    let reply_size = (random.f64() < 0.2).then_some(reply_size);
+    // Each request has its own reply subject.
+    let uniform = reply_size.is_none() && random.f64() < 0.3;
+    Shape { size, fanout, publishers, reply_size, uniform }
 }
 
 /// Every order of magnitude is as likely as any other.

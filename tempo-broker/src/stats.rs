@@ -61,6 +61,8 @@ pub struct TopicStats {
     pub copies: u64,
     /// Their bytes, as framed for the subscribers.
     pub copied_bytes: u64,
+    /// Groups of messages that were routed as one, since they had the same subject and size.
+    pub batches: u64,
     /// Writes to sockets. One that carries several topics' bytes counts for the topic with the most.
     pub writes: u64,
     /// Copies written to a subscriber's socket.
@@ -134,6 +136,7 @@ pub(crate) struct Counters {
     pub unmatched: Counter,
     pub copies: Counter,
     pub copied_bytes: Counter,
+    pub batches: Counter,
     pub writes: Counter,
     pub delivered: Counter,
     losses: Mutex<Losses>,
@@ -216,6 +219,7 @@ impl TopicStats {
             shed: losses.shed,
             copies: counters.copies.get(),
             copied_bytes: counters.copied_bytes.get(),
+            batches: counters.batches.get(),
             writes: counters.writes.get(),
             delivered: counters.delivered.get(),
             dropped: losses.dropped.clone(),

@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn the_order_of_topics_does_not_matter() {
-        let member = |weight, size| Member { weight, traits: [size, 1.0, 1.0, 0.0] };
+        let member = |weight, size| Member { weight, traits: [size, 1.0, 1.0, 0.0, 0.0] };
         let (small, large) = (member(0.5, 3.0), member(0.5, 9.0));
         assert_eq!(distance(&[small, large], &[large, small]), 0);
         assert_eq!(distance(&[small, large], &[large, member(0.5, 4.0)]), 500_000);

@@ -62,6 +62,6 @@ fn lessons(tariff: &Tariff, samples: &[&Sample]) -> (Matrix, Vec<f64>) {
 const FEATURES: usize = TRAITS + 1;
 
 fn features(shape: Shape) -> [f64; FEATURES] {
-    let [size, fanout, publishers, reply] = traits(shape);
-    [size, fanout, publishers, reply, size + fanout]
+    let [size, fanout, publishers, reply, uniform] = traits(shape);
+    [size, fanout, publishers, reply, uniform, size + fanout]
 }

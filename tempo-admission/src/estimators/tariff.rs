@@ -6,7 +6,7 @@ use crate::{Load, Sample, Shape};
 
 /// A price for each message, delivery and reply, and for each of their bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Tariff(Prices<6>);
+pub(super) struct Tariff(Prices<8>);
 
 /// A topic within its configuration, as the learners that compare whole configurations see it.
 #[derive(Clone, Copy, Default)]
@@ -16,7 +16,7 @@ pub(super) struct Member {
     pub traits: [f64; TRAITS],
 }
 
-pub(super) const TRAITS: usize = 4;
+pub(super) const TRAITS: usize = 5;
 
 impl Tariff {
     pub fn fit(samples: &[&Sample]) -> Self {
@@ -59,15 +59,17 @@ impl Estimator for Tariff {
     }
 }
 
-fn amounts(shape: Shape) -> [f64; 6] {
+fn amounts(shape: Shape) -> [f64; 8] {
     let (size, fanout) = (shape.size as f64, shape.fanout as f64);
     let replies = shape.reply_size.map_or(0.0, |_| fanout);
     let reply_bytes = replies * shape.reply_size.unwrap_or(0) as f64;
-    [1.0, size, fanout, fanout * size, replies, reply_bytes]
+    let singly = f64::from(!shape.uniform);
+    [1.0, size, fanout, fanout * size, singly, singly * fanout, replies, reply_bytes]
 }
 
 /// In logarithms, so that doubling is the same step at any size.
 pub(super) fn traits(shape: Shape) -> [f64; TRAITS] {
-    [shape.size, shape.fanout, shape.publishers, shape.reply_size.map_or(0, |size| size + 1)]
+    let reply = shape.reply_size.map_or(0, |size| size + 1);
+    [shape.size, shape.fanout, shape.publishers, reply, usize::from(shape.uniform)]
         .map(|count| (count as f64).ln_1p())
 }

@@ -58,6 +58,7 @@ impl Reading {
             work: Work {
                 messages: rate(|work| work.messages),
                 bytes: rate(|work| work.bytes),
+                batches: rate(|work| work.batches),
                 copies: rate(|work| work.copies),
                 copied_bytes: rate(|work| work.copied_bytes),
                 turns: rate(|work| work.turns),
@@ -95,6 +96,7 @@ impl Activity {
 
     /// Its traffic, as if there were one publisher and no replies.
     pub fn shape(&self) -> Shape {
-        Shape::new(self.size().round() as usize, self.fanout().round() as usize)
+        let (size, fanout) = (self.size().round() as usize, self.fanout().round() as usize);
+        Shape { uniform: self.work.batches < self.work.messages / 2.0, ..Shape::new(size, fanout) }
     }
 }

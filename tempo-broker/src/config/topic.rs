@@ -80,6 +80,7 @@ impl TopicConfig {
             fanout: self.fanout.unwrap_or(1),
             publishers: self.publishers.unwrap_or(1),
             reply_size: self.reply_size,
+            uniform: false,
         };
         Some(Load { shape, rate: self.rate? })
     }

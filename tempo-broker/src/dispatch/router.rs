@@ -19,7 +19,10 @@ use crate::protocol::{Options, Publish, reply};
 
 /// Bytes are shared only if there are this many: fewer are quicker to copy than to count.
 const MIN_SHARED: usize = 512;
-/// And only if it saves copying this many in all.
+/// A body that is shared needs a chunk of its own for each subscriber, which takes as long as
+/// copying about this much. At 512 B, wide fan-outs cost nine times what they did just below.
+const MIN_SHARED_BODY: usize = 4 << 10;
+/// Either way, only if it saves copying this many in all.
 const MIN_SAVED: usize = 8 << 10;
 
 /// What a worker keeps from one router to the next.
@@ -40,6 +43,7 @@ pub(crate) struct Router<'t> {
     parcels: Parcels<'t>,
     rota: &'t mut Rota,
     visits: u32,
+    batches: usize,
     routed: usize,
     unmatched: usize,
 }
@@ -79,6 +83,7 @@ impl<'t> Router<'t> {
             parcels: Parcels::new(&mut desk.parcel_index),
             rota: &mut desk.rota,
             visits: 0,
+            batches: 0,
             routed: 0,
             unmatched: 0,
         }
@@ -108,6 +113,7 @@ impl<'t> Router<'t> {
             reached |= usize::from(self.rota.offer(&members, |member| offer(member) > 0));
         }
         cx.spend(batch.count * cost::MESSAGE);
+        self.batches += 1;
         self.routed += reached;
         if reached < batch.count {
             self.nobody_heard(message, batch.count - reached, cx);
@@ -128,6 +134,7 @@ impl<'t> Router<'t> {
 
     /// Puts what has been routed so far into the subscribers' lanes.
     pub fn commit(&mut self, courier: &mut Courier, cx: &mut Context) {
+        cx.topic.counters.batches.add(std::mem::take(&mut self.batches));
         cx.topic.counters.routed.add(std::mem::take(&mut self.routed));
         cx.topic.counters.unmatched.add(std::mem::take(&mut self.unmatched));
         if !self.parcels.all.is_empty() {
@@ -150,7 +157,9 @@ impl<'t> Router<'t> {
         // A slice keeps its whole buffer alive, so it has to be most of it.
         if let Some(owner) = self.owner.filter(|owner| len >= MIN_SAVED.max(owner.len() / 2)) {
             batch.method = Method::ShareBody(owner.slice_ref(body));
-        } else if worth_sharing(body.len(), fan_out.saturating_sub(1)) {
+        } else if body.len() >= MIN_SHARED_BODY
+            && worth_sharing(body.len(), fan_out.saturating_sub(1))
+        {
             cx.spend(body.len());
             batch.method = Method::ShareBody(self.hub.buffers.hold(body.to_vec()));
         } else if message.is_repeated_by(&input[len..])
