@@ -101,7 +101,8 @@ impl Acceptor {
         let place = connections.vacant_entry();
         hub.reactor.watch(&mut socket, place.key())?;
         let socket = Arc::new(socket);
-        let connection = Connection::new(self.accepted, place.key(), peer, &socket, cx);
+        let (id, write_half) = (self.accepted, Some(Arc::clone(&socket)));
+        let connection = Connection::new(id, place.key(), peer, write_half, &hub.buffers, cx.now);
         let reader = Reader::new(Arc::clone(&connection), socket, cx);
         connection.set_reader(Job::task(cx.topic, Kind::Read(Box::new(reader))));
         let mark = connection.output().outbox.send_after_all(&greeting);

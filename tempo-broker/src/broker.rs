@@ -5,15 +5,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use tempo_core::time;
-
 use crate::acceptor::{self, Acceptor};
 use crate::config::{Config, ConfigError};
 use crate::hub::Hub;
-use crate::job::{Job, Kind, Task};
+use crate::job::{Kind, Task};
 use crate::shutdown;
 use crate::stats::Stats;
-use crate::topics::TopicId;
+use crate::topics::Reservation;
 use crate::worker::Worker;
 
 /// A running broker. It has threads of its own, and needs no async runtime.
@@ -65,10 +63,21 @@ impl Broker {
         let (version, topics) = (env!("CARGO_PKG_VERSION"), config.topics.len());
         tracing::info!(workers, topics, "Starting Tempo {version}");
 
-        let hub = Arc::new(Hub::new(config, workers, address)?);
+        let reservations: Vec<_> = config
+            .topics
+            .iter()
+            .map(|topic| Reservation {
+                name: topic.name.clone(),
+                subjects: topic.subjects.clone(),
+                share: topic.share.unwrap_or(1.0),
+                replies: topic.replies,
+                when_slow: topic.when_slow,
+                rate: None,
+            })
+            .collect();
+        let hub = Arc::new(Hub::new(&config, &reservations, workers, address)?);
         hub.reactor.watch_listener(&mut listener)?;
-        let unreserved = &hub.topics[TopicId::UNRESERVED];
-        let acceptor = Job::task(unreserved, Kind::Accept(Acceptor::new(listener)));
+        let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(listener)));
         let mut broker = Self { hub, address, acceptor, workers: Vec::new() };
         for number in 0..workers.get() {
             let worker = Worker::new(Arc::clone(&broker.hub), broker.acceptor.clone());
@@ -90,15 +99,7 @@ impl Broker {
 
     /// Its figures so far.
     pub fn stats(&self) -> Stats {
-        Stats {
-            connections: self.hub.connections.read().len(),
-            buffered_bytes: self
-                .hub
-                .buffers
-                .used()
-                .saturating_sub(self.hub.subscription_memory.used()),
-            topics: self.hub.topics.stats(time::now()),
-        }
+        self.hub.stats()
     }
 
     /// Stops taking messages, delivers those that it has, closes every connection, and returns

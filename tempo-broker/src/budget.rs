@@ -9,7 +9,7 @@ use bytes::Bytes;
 /// An amount of memory. Leases are never refused: their holders stop asking once it is used up.
 pub(crate) struct Budget {
     used: AtomicUsize,
-    limit: usize,
+    limit: AtomicUsize,
     /// The budget that this is a part of.
     whole: Option<Arc<Budget>>,
 }
@@ -27,12 +27,16 @@ struct Leased {
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), limit, whole: None })
+        Arc::new(Self { used: AtomicUsize::new(0), limit: limit.into(), whole: None })
     }
 
     /// A budget whose leases also count against this one.
     pub fn part(self: &Arc<Self>, limit: usize) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), limit, whole: Some(Arc::clone(self)) })
+        Arc::new(Self {
+            used: AtomicUsize::new(0),
+            limit: limit.into(),
+            whole: Some(Arc::clone(self)),
+        })
     }
 
     pub fn used(&self) -> usize {
@@ -40,11 +44,15 @@ impl Budget {
     }
 
     pub fn limit(&self) -> usize {
-        self.limit
+        self.limit.load(Relaxed)
+    }
+
+    pub fn set_limit(&self, limit: usize) {
+        self.limit.store(limit, Relaxed);
     }
 
     pub fn is_exhausted(&self) -> bool {
-        self.used() >= self.limit
+        self.used() >= self.limit()
     }
 
     pub fn lease(self: &Arc<Self>, bytes: usize) -> Lease {

@@ -1,7 +1,7 @@
 //! The part of a client connection that every worker may touch.
 
 use std::fmt;
-use std::net::{Shutdown, SocketAddr};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr};
 use std::ops::{Deref, DerefMut};
 
 use std::sync::atomic::AtomicBool;
@@ -11,7 +11,7 @@ use mio::net::TcpStream;
 use parking_lot::{Mutex, MutexGuard};
 use tempo_core::time::Nanos;
 
-use crate::budget::Lease;
+use crate::budget::{Budget, Lease};
 use crate::dispatch::Footprint;
 use crate::hub::Subscription;
 use crate::inbound::{HalfRead, Readiness};
@@ -19,6 +19,9 @@ use crate::job::{Context, Task};
 use crate::outbound::{Line, Outbox, WriterOnDuty};
 use crate::stats::Cause;
 use crate::topics::TopicId;
+
+/// Clients are numbered from 1.
+const BROKER_ID: u64 = 0;
 
 pub(crate) struct Connection {
     id: u64,
@@ -55,8 +58,9 @@ impl Connection {
         id: u64,
         slot: usize,
         peer: SocketAddr,
-        socket: &Arc<TcpStream>,
-        cx: &Context,
+        socket: Option<Arc<TcpStream>>,
+        buffers: &Arc<Budget>,
+        now: Nanos,
     ) -> Arc<Self> {
         Arc::new(Self {
             id,
@@ -70,13 +74,22 @@ impl Connection {
             spent: Mutex::default(),
             footprint: Mutex::default(),
             output: Mutex::new(Output {
-                outbox: Outbox::new(cx.now),
+                outbox: Outbox::new(now),
                 line: Line::new(),
-                socket: Some(Arc::clone(socket)),
+                socket,
                 writer: WriterOnDuty::default(),
-                lease: cx.hub.buffers.lease(0),
+                lease: buffers.lease(0),
             }),
         })
+    }
+
+    /// The publisher of the broker's own messages. It has no socket, and subscribes to nothing.
+    pub fn of_the_broker(buffers: &Arc<Budget>) -> Arc<Self> {
+        Self::new(BROKER_ID, usize::MAX, (Ipv4Addr::UNSPECIFIED, 0).into(), None, buffers, 0)
+    }
+
+    pub fn is_the_broker(&self) -> bool {
+        self.id == BROKER_ID
     }
 
     pub fn set_reader(&self, reader: Task) {
@@ -100,7 +113,7 @@ impl Connection {
         let waiting = output.line.dismiss();
         drop(output);
 
-        let topics = &cx.hub.topics;
+        let topics = cx.topics();
         sent.messages().for_each(|(topic, copies)| topics[topic].counters.delivered.add(copies));
         lost.messages().for_each(|(topic, copies)| topics[topic].count_dropped(copies, cause));
         waiting.for_each(|task| cx.wake(&task));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use slab::Slab;
-use tempo_core::{Scheduler, Settings};
+use tempo_core::{Scheduler, Settings, time};
 
 use crate::budget::Budget;
 use crate::config::{Config, Limits};
@@ -19,7 +19,9 @@ use crate::reactor::Reactor;
 use crate::reclaim::Reclaimer;
 use crate::routing::{self, Table};
 use crate::shutdown::Shutdown;
-use crate::topics::{QUEUE_MEMORY_DIVISOR, Topics};
+use crate::stats::Stats;
+use crate::system::{Mailbox, Outgoing};
+use crate::topics::{QUEUE_MEMORY_DIVISOR, Reservation, Topics};
 
 pub(crate) type Subscription = routing::Subscription<Arc<Connection>>;
 
@@ -41,17 +43,26 @@ pub(crate) struct Hub {
     pub subscription_memory: Arc<Budget>,
     pub reclaimer: Reclaimer,
     pub shutdown: Shutdown,
+    pub mailbox: Mailbox,
+    outgoing: Outgoing,
 }
 
 impl Hub {
-    pub fn new(config: Config, workers: NonZeroUsize, address: SocketAddr) -> io::Result<Self> {
+    pub fn new(
+        config: &Config,
+        reservations: &[Reservation],
+        workers: NonZeroUsize,
+        address: SocketAddr,
+    ) -> io::Result<Self> {
         let scheduler =
             Scheduler::new(Settings { workers, task_credit: TASK_CREDIT, ..Settings::default() });
         let memory = config.limits.memory;
         let buffers = Budget::new(memory - memory / QUEUE_MEMORY_DIVISOR);
+        let topics = Topics::new(config, reservations, &scheduler);
         Ok(Self {
             info: Info::new(address, config.limits.max_payload),
-            topics: Topics::new(&config, &scheduler),
+            outgoing: Outgoing::new(&topics, &buffers),
+            topics,
             scheduler,
             subscriptions: Table::new(),
             connections: RwLock::default(),
@@ -60,8 +71,25 @@ impl Hub {
             buffers,
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
-            limits: config.limits,
+            mailbox: Mailbox::default(),
+            limits: config.limits.clone(),
         })
+    }
+
+    /// Publishes a message of the broker's own. It waits if the workers are megabytes behind, but never
+    /// for a subscriber. Not for workers to call.
+    pub fn publish(&self, subject: &[u8], payload: &[u8]) {
+        self.outgoing.publish(subject, payload, self);
+    }
+
+    pub fn stats(&self) -> Stats {
+        let (topics, removed) = self.topics.stats(time::now());
+        Stats {
+            connections: self.connections.read().len(),
+            buffered_bytes: self.buffers.used().saturating_sub(self.subscription_memory.used()),
+            topics,
+            removed,
+        }
     }
 
     pub fn frame_limits(&self) -> FrameLimits {

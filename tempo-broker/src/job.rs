@@ -1,5 +1,6 @@
 //! The kinds of work that the scheduler divides, and what one turn of it may do.
 
+use tempo_core::rcu::{self, Pin};
 use tempo_core::time::{self, Nanos};
 use tempo_core::{Next, Turn};
 
@@ -7,8 +8,9 @@ use crate::acceptor::Acceptor;
 use crate::hub::Hub;
 use crate::inbound::{Drain, Reader};
 use crate::outbound::Writer;
+use crate::system::Herald;
 use crate::timers::Alarm;
-use crate::topics::{Topic, TopicId};
+use crate::topics::{Table, Topic, TopicId};
 use crate::worker::{Scratch, Worker};
 
 pub(crate) type Task = tempo_core::Task<Job>;
@@ -49,12 +51,14 @@ pub(crate) enum Kind {
     Read(Box<Reader>),
     Drain(Box<Drain>),
     Write(Writer),
+    Announce(Box<Herald>),
 }
 
 /// What a job can reach, and ask for, during its turn.
 pub(crate) struct Context<'a> {
     pub hub: &'a Hub,
     pub worker: &'a Worker,
+    pub pin: &'a Pin,
     pub task: Task,
     /// The topic whose turn it is.
     pub topic: &'a Topic,
@@ -74,13 +78,14 @@ impl Job {
 
     /// Runs and finishes a turn that began at `now`. Returns when it ended.
     pub fn run(mut turn: Turn<Self>, worker: &Worker, scratch: &mut Scratch, now: Nanos) -> Nanos {
-        let (hub, task) = (&*worker.hub, turn.task());
+        let (hub, task, pin) = (&*worker.hub, turn.task(), rcu::pin());
         let job = turn.job();
         let mut cx = Context {
             hub,
             worker,
+            pin: &pin,
             task,
-            topic: &hub.topics[job.topic],
+            topic: &hub.topics.table(&pin)[job.topic],
             now,
             spent: 0,
             wake_at: None,
@@ -92,6 +97,7 @@ impl Job {
             Kind::Read(reader) => reader.run(scratch, &mut cx),
             Kind::Drain(drain) => drain.run(scratch, &mut cx),
             Kind::Write(writer) => writer.run(&mut cx),
+            Kind::Announce(herald) => herald.run(scratch, &mut cx),
         };
         match (next, cx.wake_at) {
             (Next::Done, _) => hub.reactor.cancel_alarm(&mut job.alarm),
@@ -99,7 +105,7 @@ impl Job {
             _ => {}
         }
         job.topic = cx.next_topic;
-        turn.move_to(&hub.topics[cx.next_topic].scheduled);
+        turn.move_to(&cx.topics()[cx.next_topic].scheduled);
         turn.limit_charge(cx.plausible_time());
         turn.excuse(cx.excused);
         if cx.spent >= cost::BULK {
@@ -111,7 +117,13 @@ impl Job {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The topics as they are now, which may be newer than at the start of the turn.
+    #[inline]
+    pub fn topics(&self) -> &'a Table {
+        self.hub.topics.table(self.pin)
+    }
+
     #[inline]
     pub fn spend(&mut self, cost: usize) {
         self.spent += cost;
@@ -174,7 +186,7 @@ impl Context<'_> {
         self.spend(time as usize * cost::PER_NANOSECOND);
         if self.topic.id != TopicId::UNRESERVED {
             self.excused += time;
-            self.charge(&self.hub.topics[TopicId::UNRESERVED], time);
+            self.charge(self.topics().unreserved(), time);
         }
         result
     }

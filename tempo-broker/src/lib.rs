@@ -34,8 +34,8 @@ mod routing;
 mod shutdown;
 mod stats;
 pub mod subject;
+mod system;
 mod timers;
-mod topic_map;
 mod topics;
 mod worker;
 

@@ -29,7 +29,7 @@ enum Phase {
 pub(crate) struct Shutdown {
     phase: AtomicU8,
     intake_ends: AtomicU64,
-    /// The acceptor, and the connections that may yet publish.
+    /// The acceptor, the connections that may yet publish, and the broker's own unrouted messages.
     sources: AtomicUsize,
 }
 

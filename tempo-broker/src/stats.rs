@@ -1,14 +1,15 @@
 //! What the broker has done, and what became of every message.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, iter};
 
 use parking_lot::Mutex;
 use tempo_core::Usage;
 use tempo_core::time::Nanos;
 
+use crate::connection::Connection;
 use crate::protocol::Publish;
 use crate::topics::Topic;
 
@@ -20,8 +21,10 @@ pub struct Stats {
     pub connections: usize,
     /// Bytes now in subscribers' backlogs, half-read frames and the overflow of full queues.
     pub buffered_bytes: usize,
-    /// Unreserved traffic, under the name `unreserved`, then each configured topic.
+    /// Unreserved traffic, under the name `unreserved`, then each present topic.
     pub topics: Vec<TopicStats>,
+    /// The sum of all the topics that have been removed. It has no share and no usage.
+    pub removed: TopicStats,
 }
 
 impl Stats {
@@ -42,7 +45,8 @@ pub struct TopicStats {
     pub name: String,
     /// Its percentage of the workers' time.
     pub share: f64,
-    /// Its worker time and waiting time, and whether it is conforming and stable.
+    /// Its worker time and waiting time, and whether it is conforming and stable. One that
+    /// keeps within its `rate` conforms, whatever time it uses.
     pub usage: Usage,
     /// Bytes now in its queue.
     pub queued_bytes: usize,
@@ -50,12 +54,14 @@ pub struct TopicStats {
     pub received: u64,
     /// The bytes of their headers and payloads.
     pub received_bytes: u64,
+    /// Those of them that were replies to its requests.
+    pub replies: u64,
     /// Messages that had a subscriber.
     pub routed: u64,
     /// Messages that had none.
     pub unmatched: u64,
     /// Messages dropped from its queue: when full, under [`WhenSlow::DropOldest`](crate::WhenSlow),
-    /// or at the shutdown deadline.
+    /// or at the shutdown deadline. Requests to the broker that it turned away count here too.
     pub shed: u64,
     /// Copies made for subscriptions.
     pub copies: u64,
@@ -130,8 +136,9 @@ impl Counter {
 /// The live side of [`TopicStats`].
 #[derive(Default)]
 pub(crate) struct Counters {
-    pub received: Counter,
-    pub received_bytes: Counter,
+    received: Counter,
+    received_bytes: Counter,
+    replies: Counter,
     pub routed: Counter,
     pub unmatched: Counter,
     pub copies: Counter,
@@ -142,7 +149,7 @@ pub(crate) struct Counters {
     losses: Mutex<Losses>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Losses {
     shed: u64,
     dropped: BTreeMap<Cause, u64>,
@@ -153,26 +160,42 @@ struct Losses {
 
 const LOG_INTERVAL: Nanos = 5_000_000_000;
 
+impl Losses {
+    fn is_time_to_log(&mut self, now: Nanos) -> bool {
+        let is_due = now >= self.next_log;
+        if is_due {
+            self.next_log = now + LOG_INTERVAL;
+        }
+        is_due
+    }
+}
+
 /// Messages accepted from a publisher, and not yet counted.
 #[derive(Default)]
 pub(crate) struct Intake {
     pub messages: usize,
+    replies: usize,
     bytes: usize,
 }
 
 impl Intake {
     /// Adds `count` messages like `message`.
     #[inline]
-    pub fn add(&mut self, message: &Publish, count: usize) {
+    pub fn add(&mut self, message: &Publish, count: usize, is_reply: bool) {
+        self.replies += if is_reply { count } else { 0 };
         self.messages += count;
         self.bytes += count * (message.body.len() - "\r\n".len());
     }
 }
 
 impl Topic {
-    pub(crate) fn count_received(&self, intake: &Intake) {
+    pub(crate) fn count_received(&self, intake: &Intake, now: Nanos) {
         self.counters.received.add(intake.messages);
         self.counters.received_bytes.add(intake.bytes);
+        self.counters.replies.add(intake.replies);
+        if let Some(allowance) = self.allowance.as_ref().filter(|_| intake.messages > 0) {
+            allowance.spend(intake.messages - intake.replies, now);
+        }
     }
 
     pub(crate) fn count_dropped(&self, copies: usize, cause: Cause) {
@@ -187,6 +210,14 @@ impl Topic {
         *self.counters.losses.lock().disconnections.entry(cause).or_default() += 1;
     }
 
+    /// Counts a request for which the mailbox had no room.
+    pub(crate) fn count_turned_away(&self, client: &Connection, now: Nanos) {
+        self.count_shed(1);
+        if self.counters.losses.lock().is_time_to_log(now) {
+            tracing::warn!(%client, "Turning requests to the broker away");
+        }
+    }
+
     /// Counts `messages` shed from a flow and `copies` dropped from a backlog.
     pub(crate) fn count_oldest(&self, messages: usize, copies: usize, now: Nanos) {
         let mut losses = self.counters.losses.lock();
@@ -195,35 +226,97 @@ impl Topic {
         let dropped = losses.dropped.entry(Cause::DropOldest).or_default();
         *dropped += copies as u64;
         let dropped = *dropped;
-        if now >= losses.next_log {
-            losses.next_log = now + LOG_INTERVAL;
+        if losses.is_time_to_log(now) {
             drop(losses);
-            tracing::warn!(topic = self.name, shed, dropped, "Dropping the oldest messages");
+            tracing::warn!(topic = &*self.name, shed, dropped, "Dropping the oldest messages");
         }
+    }
+}
+
+impl Counters {
+    /// Adds the figures of a topic that is gone.
+    pub fn absorb(&self, other: &Self) {
+        for (sum, part) in iter::zip(self.counts(), other.counts()) {
+            sum.0.fetch_add(part.get(), Relaxed);
+        }
+        let Losses { shed, dropped, disconnections, .. } = other.losses.lock().clone();
+        let sum = &mut *self.losses.lock();
+        sum.shed += shed;
+        for (sum, part) in [(&mut sum.dropped, dropped), (&mut sum.disconnections, disconnections)]
+        {
+            part.into_iter().for_each(|(cause, count)| *sum.entry(cause).or_default() += count);
+        }
+    }
+
+    fn counts(&self) -> [&Counter; 10] {
+        let Self {
+            received,
+            received_bytes,
+            replies,
+            routed,
+            unmatched,
+            copies,
+            copied_bytes,
+            writes,
+            delivered,
+            batches,
+            losses: _,
+        } = self;
+        [
+            received,
+            received_bytes,
+            replies,
+            routed,
+            unmatched,
+            copies,
+            copied_bytes,
+            writes,
+            delivered,
+            batches,
+        ]
     }
 }
 
 impl TopicStats {
     pub(crate) fn of(topic: &Topic, now: Nanos) -> Self {
-        let counters = &topic.counters;
-        let losses = counters.losses.lock();
+        let mut usage = topic.scheduled.usage(now);
+        usage.conforming = topic.is_conforming(now);
         Self {
-            name: topic.name.clone(),
             share: topic.scheduled.share().as_percent(),
-            usage: topic.scheduled.usage(now),
-            queued_bytes: topic.queue.used(),
+            usage,
+            ..Self::counted(&topic.name, &topic.counters, topic.queue.used())
+        }
+    }
+
+    pub(crate) fn of_removed<'t>(topics: impl Iterator<Item = &'t Topic>) -> Self {
+        let (sum, mut queued_bytes) = (Counters::default(), 0);
+        for topic in topics {
+            sum.absorb(&topic.counters);
+            queued_bytes += topic.queue.used();
+        }
+        Self::counted("removed", &sum, queued_bytes)
+    }
+
+    fn counted(name: &str, counters: &Counters, queued_bytes: usize) -> Self {
+        let Losses { shed, dropped, disconnections, .. } = counters.losses.lock().clone();
+        Self {
+            name: name.to_owned(),
+            share: 0.0,
+            usage: Usage::default(),
+            queued_bytes,
             received: counters.received.get(),
             received_bytes: counters.received_bytes.get(),
+            replies: counters.replies.get(),
             routed: counters.routed.get(),
             unmatched: counters.unmatched.get(),
-            shed: losses.shed,
+            shed,
             copies: counters.copies.get(),
             copied_bytes: counters.copied_bytes.get(),
-            batches: counters.batches.get(),
             writes: counters.writes.get(),
+            batches: counters.batches.get(),
             delivered: counters.delivered.get(),
-            dropped: losses.dropped.clone(),
-            disconnections: losses.disconnections.clone(),
+            dropped,
+            disconnections,
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::time::Nanos;
 const WINDOW_PERIODS: u64 = 25;
 
 /// A topic's figures since it was added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
     /// Worker time charged to it.

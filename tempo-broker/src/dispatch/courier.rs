@@ -1,6 +1,7 @@
 //! Sees a publisher's messages through to the sockets, over as many turns as that takes.
 
 use std::collections::VecDeque;
+use std::ptr;
 use std::sync::Arc;
 
 use tempo_core::Next;
@@ -13,6 +14,7 @@ use crate::config::WhenSlow;
 use crate::connection::Connection;
 use crate::job::{Context, MAX_TRANSFER, cost};
 use crate::outbound::{LaneRules, Mark, flush};
+use crate::topics::Term;
 
 /// While input is at hand, it is routed until each subscriber has this much to be written.
 const GATHER_EACH: usize = MAX_TRANSFER / 4;
@@ -55,18 +57,20 @@ impl Courier {
         &mut self,
         parcels: impl ExactSizeIterator<Item = Parcel<'t>>,
         publisher: &Connection,
+        term: Term,
         cx: &Context,
     ) {
-        let (topic, limits) = (cx.topic, &cx.hub.limits);
-        let lane = LaneRules {
-            topic: topic.id,
+        let (topic, limits, mut topics) = (cx.topic, &cx.hub.limits, cx.topics());
+        let mut lane = LaneRules {
+            term,
+            ended: topics.end_of(term),
             share_percent: topic.scheduled.share().as_percent(),
             drops_oldest: topic.when_slow == WhenSlow::DropOldest,
         };
         let short_of_memory = cx.hub.buffers.is_exhausted();
         self.breadth = self.breadth.max(parcels.len());
         let mut footprint = publisher.footprint.lock();
-        let mut witness = footprint.witnesses(topic.id, cx.now);
+        let mut witness = footprint.witnesses(term.topic, cx.now);
         let (mut copies, mut copied_bytes) = (0, 0);
         self.pending = 0;
         for mut parcel in parcels {
@@ -78,10 +82,19 @@ impl Courier {
             self.gathered += bytes;
             self.fresh += bytes;
             let mut output = connection.output();
-            let was_behind =
-                rules::is_behind(&output.outbox.backlog(topic.id, cx.now), short_of_memory, limits);
+            // Asked under the lock, so that an outbox never goes back to an earlier table.
+            if !ptr::eq(topics, cx.topics()) {
+                topics = cx.topics();
+                lane.ended = topics.end_of(term);
+            }
+            output.outbox.review(topics.generation, |term| topics.end_of(term));
+            let was_behind = rules::is_behind(
+                &output.outbox.backlog(term.topic, cx.now),
+                short_of_memory,
+                limits,
+            );
             let delivery = output.outbox.deliver(ticket, lane, parcel.into_chunks());
-            let backlog = output.outbox.backlog(topic.id, cx.now);
+            let backlog = output.outbox.backlog(term.topic, cx.now);
             drop(output);
             self.pending += backlog.total;
             match delivery {
@@ -93,7 +106,7 @@ impl Courier {
                 _ => rules::is_behind(&backlog, short_of_memory, limits),
             };
             if is_behind {
-                self.pacer.watch(connection, topic.id);
+                self.pacer.watch(connection, term.topic);
             }
             if messages > 0 && !was_behind {
                 witness(connection);
@@ -120,6 +133,11 @@ impl Courier {
         cx: &mut Context,
     ) -> Option<Nanos> {
         self.pacer.check(publisher, demand, cx)
+    }
+
+    /// Deals with subscribers that are behind, for a publisher that never pauses.
+    pub fn press_on(&mut self, cx: &mut Context) {
+        self.pacer.press_on(cx);
     }
 
     /// Notes that tasks in other topics may add to this turn's writes.

@@ -7,7 +7,7 @@ use tempo_core::time::Nanos;
 
 use super::rules::{Demand, Harm, Patience};
 use crate::connection::Connection;
-use crate::topics::{TopicId, Topics};
+use crate::topics::{Table, Term, TopicId};
 
 /// How long ago "lately" may be.
 const LATELY: Nanos = 3_000_000_000;
@@ -22,7 +22,7 @@ const WITNESSES_PER_TURN: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Footprint {
-    topics: Vec<Recent<(TopicId, usize)>>,
+    topics: Vec<Recent<(Term, usize)>>,
     /// Subscribers that were keeping up, and the topics that they got.
     witnesses: Vec<Recent<(Weak<Connection>, TopicId)>>,
     halved_at: Nanos,
@@ -39,13 +39,20 @@ struct Recent<T> {
 }
 
 impl Footprint {
-    pub fn published(&mut self, topic: TopicId, bytes: usize, now: Nanos) {
+    pub fn published(&mut self, term: Term, mut bytes: usize, topics: &Table, now: Nanos) {
         let halvings = now.saturating_sub(self.halved_at) / HALF_LIFE;
         if halvings > 0 {
             self.halved_at = now;
             self.topics.iter_mut().for_each(|recent| recent.what.1 >>= halvings.min(31));
         }
-        note(&mut self.topics, MAX_TOPICS, |seen| seen.0 == topic, || (topic, 0), now).1 += bytes;
+        // Traffic that has only moved to another topic must not look like two kinds of it.
+        let has_moved = |seen: &mut Recent<(Term, usize)>| {
+            let earlier = seen.what.0;
+            earlier.began < term.began && topics.end_of(earlier).is_some_and(|at| at <= term.began)
+        };
+        bytes += self.topics.extract_if(.., has_moved).map(|seen| seen.what.1).sum::<usize>();
+        let is_it = |seen: &(Term, _)| seen.0.topic == term.topic;
+        note(&mut self.topics, MAX_TOPICS, is_it, || (term, 0), now).1 += bytes;
     }
 
     /// Returns a function to call with each subscriber that is keeping up with `topic`.
@@ -69,16 +76,18 @@ impl Footprint {
 
     /// The topic in whose turns to read. If any that it uses is inside its share, it is one of
     /// those, so that a flood on the same connection does not hold it up.
-    pub fn reading_topic(&self, topics: &Topics, now: Nanos) -> Option<TopicId> {
-        let claim = |&&(id, bytes): &&(TopicId, usize)| {
-            let topic = &topics[id];
-            (topic.is_inside_reservation(now), topic.scheduled.is_conforming(now), bytes)
-        };
-        lately(&self.topics, now).max_by_key(claim).map(|&(id, _)| id)
+    pub fn reading_topic(&self, topics: &Table, now: Nanos) -> Option<TopicId> {
+        lately(&self.topics, now)
+            .map(|&(term, bytes)| (&topics[term.topic], bytes))
+            .filter(|(topic, _)| !topic.is_removed)
+            .max_by_key(|&(topic, bytes)| {
+                (topic.is_inside_reservation(now), topic.is_conforming(now), bytes)
+            })
+            .map(|(topic, _)| topic.id)
     }
 
     /// Who else would wait if its messages in `paused` did.
-    pub(super) fn harm(&self, paused: TopicId, topics: &Topics, now: Nanos) -> Harm {
+    pub(super) fn harm(&self, paused: TopicId, topics: &Table, now: Nanos) -> Harm {
         let harm_to = |topic: TopicId, asks_for_all: bool| {
             let is_promised = !asks_for_all && topics[topic].is_inside_reservation(now);
             if is_promised { Harm::Reservation } else { Harm::Others }
@@ -86,8 +95,8 @@ impl Footprint {
         // A trickle beside the flood waits with it, whoever it is for.
         let most = lately(&self.topics, now).map(|&(_, bytes)| bytes).max().unwrap_or(0);
         let trickles = lately(&self.topics, now)
-            .filter(|&&(topic, bytes)| topic != paused && bytes < most / 8)
-            .map(|&(topic, _)| harm_to(topic, false));
+            .filter(|&&(term, bytes)| term.topic != paused && bytes < most / 8)
+            .map(|&(term, _)| harm_to(term.topic, false));
         // A subscriber with a backlog of its own has something to read meanwhile.
         let insatiable = self.backed_up_since.is_some_and(|since| now > since + INSATIABLE);
         let starved = lately(&self.witnesses, now)

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use tempo_core::time::{Nanos, nanos};
 
-use super::rules::{Demand, Harm, Situation, Verdict, ease_mark, judge};
+use super::rules::{Demand, Harm, Situation, Verdict, ease_mark, is_past_headroom, judge};
 use crate::connection::Connection;
 use crate::job::{Context, cost};
 use crate::outbound::{Backlog, Place};
 use crate::reclaim::Reach;
+use crate::stats::Cause;
 use crate::topics::TopicId;
 
 /// How long a pause lasts if the subscriber does not end it sooner, by catching up. It is this much
@@ -82,6 +83,22 @@ impl Pacer {
         self.pause.as_ref().map(|pause| pause.until)
     }
 
+    /// Like [`check`](Self::check), for a publisher that cannot pause. A backlog gets the headroom
+    /// that any trickle has, and no more.
+    pub fn press_on(&mut self, cx: &mut Context) {
+        self.has_news = false;
+        let short_of_memory = cx.hub.buffers.is_exhausted();
+        for laggard in mem::take(&mut self.laggards) {
+            let backlog = laggard.trimmed_backlog(short_of_memory, cx);
+            if backlog.is_its_own && is_past_headroom(backlog.total, &cx.hub.limits) {
+                laggard.subscriber.disconnect(Cause::SlowConsumer, cx);
+            }
+        }
+        if short_of_memory {
+            cx.hub.reclaimer.reclaim(Reach::Anybody, cx);
+        }
+    }
+
     /// Finds out who waits with the publisher, and takes the current pause from their patience.
     fn weigh(
         &mut self,
@@ -93,8 +110,7 @@ impl Pacer {
         // At a shutdown what is left has been accepted, and only the deadline limits it.
         let can_wait = demand != Demand::Nothing && !cx.hub.shutdown.is_past_intake(cx.now);
         let mut footprint = publisher.footprint.lock();
-        let harm =
-            if can_wait { footprint.harm(topic, &cx.hub.topics, cx.now) } else { Harm::Nobody };
+        let harm = if can_wait { footprint.harm(topic, cx.topics(), cx.now) } else { Harm::Nobody };
         if let Some(pause) = &mut self.pause {
             let since = mem::replace(&mut pause.since, cx.now);
             if harm != Harm::Nobody {
@@ -134,7 +150,7 @@ impl Pacer {
             let Some(laggard) = self.laggards.pop_front() else { break };
             cx.spend(cost::COPY);
             let backlog = laggard.trimmed_backlog(short_of_memory, cx);
-            let when_slow = hub.topics[laggard.topic].when_slow;
+            let when_slow = cx.topics()[laggard.topic].when_slow;
             let situation =
                 Situation { backlog, when_slow, demand, may_pause, has_paused, short_of_memory };
             match judge(situation, &hub.limits) {
@@ -186,7 +202,7 @@ impl Laggard {
         let backlog = output.outbox.backlog(self.topic, cx.now);
         drop(output);
         for (topic, copies) in dropped.messages() {
-            cx.hub.topics[topic].count_oldest(0, copies, cx.now);
+            cx.topics()[topic].count_oldest(0, copies, cx.now);
         }
         backlog
     }

@@ -16,6 +16,9 @@ use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::outbound::Chunk;
 use crate::protocol::{Options, Publish, reply};
+use crate::routing::Replies;
+use crate::system::{self, Access};
+use crate::topics::Term;
 
 /// Bytes are shared only if there are this many: fewer are quicker to copy than to count.
 const MIN_SHARED: usize = 512;
@@ -35,8 +38,10 @@ pub(crate) struct Desk {
 pub(crate) struct Router<'t> {
     hub: &'t Hub,
     pin: &'t Pin,
+    replies: &'t Replies,
     publisher: &'t Arc<Connection>,
     pub options: Options,
+    term: Term,
     /// The buffer that the input lies in, if subscribers may keep slices of it.
     owner: Option<&'t Bytes>,
     route: Route<'t>,
@@ -65,19 +70,21 @@ enum Method<'t> {
 }
 
 impl<'t> Router<'t> {
-    pub fn new(
+    pub fn new<'c: 't>(
         publisher: &'t Arc<Connection>,
         options: Options,
+        term: Term,
         owner: Option<&'t Bytes>,
-        hub: &'t Hub,
-        pin: &'t Pin,
         desk: &'t mut Desk,
+        cx: &Context<'c>,
     ) -> Self {
         Self {
-            hub,
-            pin,
+            hub: cx.hub,
+            pin: cx.pin,
+            replies: &cx.topics().replies,
             publisher,
             options,
+            term,
             owner,
             route: Route::default(),
             parcels: Parcels::new(&mut desk.parcel_index),
@@ -94,10 +101,13 @@ impl<'t> Router<'t> {
     #[inline]
     pub fn publish(&mut self, message: &Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
         if message.subject != self.route.subject {
+            if system::owns(message.subject) && self.intercept(message, cx) {
+                return 1;
+            }
             self.route.find(message.subject, self.hub, self.pin, cx);
         }
         if let Some(reply) = message.reply.filter(|_| cx.topic.replies) {
-            self.hub.topics.replies.expect(reply, cx.topic.id, cx.now);
+            self.replies.expect(reply, cx.topic.id, cx.now);
         }
         let mut batch = self.plan(message, input, cx);
         let skipped = (!self.options.echo).then_some(self.publisher);
@@ -138,7 +148,7 @@ impl<'t> Router<'t> {
         cx.topic.counters.routed.add(std::mem::take(&mut self.routed));
         cx.topic.counters.unmatched.add(std::mem::take(&mut self.unmatched));
         if !self.parcels.all.is_empty() {
-            courier.hand_over(self.parcels.all.drain(..), self.publisher, cx);
+            courier.hand_over(self.parcels.all.drain(..), self.publisher, self.term, cx);
         }
     }
 
@@ -203,24 +213,58 @@ impl<'t> Router<'t> {
         })
     }
 
+    /// Deals with a message on one of the broker's own subjects, unless it is to be routed.
+    #[cold]
+    fn intercept(&mut self, message: &Publish<'t>, cx: &mut Context) -> bool {
+        cx.spend(cost::RECEIVER + message.len());
+        match system::access(self.publisher, message.subject) {
+            Access::Publish => return false,
+            Access::Denied => self.nobody_heard(message, 1, cx),
+            Access::Request => match self.hub.mailbox.post(self.publisher, message) {
+                Ok(()) => self.routed += 1,
+                Err(answer) => {
+                    cx.topic.count_turned_away(self.publisher, cx.now);
+                    if let Some(inbox) = message.reply {
+                        self.notify(inbox, None, &[answer.as_bytes(), b"\r\n"].concat(), 1, cx);
+                    }
+                }
+            },
+        }
+        true
+    }
+
     /// Counts messages that reached nobody, and tells a publisher that asked to know.
     #[inline(never)]
     fn nobody_heard(&mut self, message: &Publish<'t>, messages: usize, cx: &mut Context) {
         self.unmatched += messages;
-        let Some(inbox) = message.reply.filter(|_| self.options.no_responders) else { return };
+        if let Some(inbox) = message.reply.filter(|_| self.options.no_responders) {
+            let body = reply::no_responders_body(message.subject);
+            self.notify(inbox, Some(body.len() - "\r\n".len()), &body, messages, cx);
+        }
+    }
+
+    /// Answers a request, so many `times`, on the publisher's own subscription to `inbox`.
+    fn notify(
+        &mut self,
+        inbox: &'t [u8],
+        header_len: Option<usize>,
+        body: &[u8],
+        times: usize,
+        cx: &mut Context,
+    ) {
         self.route.find(inbox, self.hub, self.pin, cx);
+        // The publisher may not be allowed to use this route.
+        self.forget_route();
         cx.spend(self.route.fan_out * cost::COPY);
         let is_own = |sub: &&Arc<Subscription>| Arc::ptr_eq(&sub.subscriber, self.publisher);
         let Some(own) = self.route.plain().filter(is_own).find(|sub| !sub.is_spent()) else {
             return;
         };
-        let body = reply::no_responders_body(message.subject);
-        let header_len = Some(body.len() - "\r\n".len());
-        let notice = Publish { line: &[], subject: inbox, reply: None, header_len, body: &body };
+        let notice = Publish { line: &[], subject: inbox, reply: None, header_len, body };
         let mut frame = Vec::new();
         notice.write_line(&own.sid, true, &mut frame);
-        frame.extend_from_slice(&body);
-        (0..messages).for_each(|_| self.answer(&frame, cx));
+        frame.extend_from_slice(body);
+        (0..times).for_each(|_| self.answer(&frame, cx));
     }
 }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use tempo_core::{Flow, Next, rcu};
+use tempo_core::{Flow, Next};
 
 use super::outlet::Leash;
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Demand, Router};
 use crate::job::Context;
 use crate::protocol::{self, FrameLimits, Op, Options, Parsed, Publish};
+use crate::topics::Term;
 use crate::worker::Scratch;
 
 /// Consecutive messages of one flow: whole, valid frames as the publisher sent them.
@@ -23,6 +24,7 @@ pub(super) struct Run {
 
 pub(crate) struct Drain {
     publisher: Arc<Connection>,
+    term: Term,
     flow: Arc<Flow<Run>>,
     /// What is left of the run at the head of the flow.
     run: Option<Run>,
@@ -30,8 +32,8 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub(super) fn new(publisher: Arc<Connection>, flow: Arc<Flow<Run>>) -> Self {
-        Self { publisher, flow, run: None, courier: Courier::default() }
+    pub(super) fn new(publisher: Arc<Connection>, term: Term, flow: Arc<Flow<Run>>) -> Self {
+        Self { publisher, term, flow, run: None, courier: Courier::default() }
     }
 
     pub fn run(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
@@ -58,15 +60,14 @@ impl Drain {
     }
 
     fn route(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
-        let (hub, pin) = (cx.hub, rcu::pin());
-        let limits = hub.frame_limits();
+        let limits = cx.hub.frame_limits();
         while let Some(run) = &mut self.run {
             if cx.is_over() {
                 return Next::Again;
             }
             let mut input = &run.frames[..];
             let mut router =
-                Router::new(&self.publisher, run.options, None, hub, &pin, &mut scratch.desk);
+                Router::new(&self.publisher, run.options, self.term, None, &mut scratch.desk, cx);
             while !input.is_empty() && !cx.is_over() {
                 let message = protocol::usual_publish(input, &limits)
                     .unwrap_or_else(|| unusual(input, &limits));
@@ -93,7 +94,7 @@ impl Drain {
         let dropped: usize = runs.map(|run| run.messages).sum();
         if dropped > 0 {
             cx.topic.count_shed(dropped);
-            let (client, topic) = (&self.publisher, &cx.topic.name);
+            let (client, topic) = (&self.publisher, &*cx.topic.name);
             tracing::warn!(%client, topic, dropped, "Not routed by the shutdown deadline");
             cx.wake(self.publisher.reader());
         }

@@ -11,12 +11,13 @@ use foldhash::HashMap;
 use tempo_core::time::Nanos;
 
 use super::outlet::{Leash, Outlet};
+use super::succession::Succession;
 use crate::budget::Lease;
 use crate::connection::Connection;
 use crate::hub::Hub;
 use crate::job::{Context, cost};
 use crate::protocol::{Options, Publish};
-use crate::topics::TopicId;
+use crate::topics::{Class, Table, Term};
 
 /// PINGs that may wait for their answer before the connection is paused.
 const MAX_PINGS: usize = 1024;
@@ -33,9 +34,11 @@ const FULL_RUN: usize = 32 << 10;
 const MAX_STAGED: usize = 48 << 20;
 
 pub(super) struct Flows {
-    outlets: HashMap<TopicId, Outlet>,
+    outlets: HashMap<Term, Outlet>,
+    /// There is one whenever there are outlets.
+    succession: Option<Box<Succession>>,
     /// Topics to seal, and since when they have had frames staged.
-    staged: VecDeque<(TopicId, Nanos)>,
+    staged: VecDeque<(Term, Nanos)>,
     staged_bytes: usize,
     staged_memory: Lease,
     /// Whether nothing is held back, until all that is staged has been sealed.
@@ -43,7 +46,7 @@ pub(super) struct Flows {
     /// What reading the staged frames took. Each run's topic pays its part.
     pub unpaid: Nanos,
     /// The topics whose flows have refused a run. Nothing is read while there are any.
-    full: Vec<TopicId>,
+    full: Vec<Term>,
     /// On every run since the latest PING.
     leash: Leash,
     /// For each PING that waits, the leash of the runs before it.
@@ -55,6 +58,7 @@ impl Flows {
     pub fn new(hub: &Hub) -> Self {
         Self {
             outlets: HashMap::default(),
+            succession: None,
             staged: VecDeque::new(),
             staged_bytes: 0,
             staged_memory: hub.buffers.lease(0),
@@ -67,26 +71,35 @@ impl Flows {
         }
     }
 
+    /// Catches up with `topics`. Call it before taking messages that they have classified.
+    pub fn follow(&mut self, topics: &Table, cx: &mut Context) {
+        if let Some(succession) = &mut self.succession {
+            self.is_hurried |= succession.follow(topics, &mut self.outlets, cx);
+        }
+    }
+
     /// Takes `frames`, which are `message` and its repeats.
     #[inline]
     pub fn stage(
         &mut self,
-        topic: TopicId,
+        class: Class,
         message: &Publish,
         frames: &[u8],
         publisher: &Arc<Connection>,
         cx: &mut Context,
     ) {
-        let outlet = self.outlets.entry(topic).or_insert_with(|| {
+        let term = class.term;
+        let outlet = self.outlets.entry(term).or_insert_with(|| {
             cx.spend(cost::RUN);
-            Outlet::new(publisher, &cx.hub.topics[topic])
+            let is_held = self.succession.get_or_insert_default().hold(term);
+            Outlet::new(publisher, term, &cx.topics()[term.topic], is_held)
         });
         let (before, messages) = (outlet.staged_bytes(), frames.len() / message.len());
-        outlet.stage(message, frames, messages);
+        outlet.stage(message, class, frames, messages);
         if before < FULL_RUN && outlet.staged_bytes() >= FULL_RUN {
-            self.staged.push_front((topic, 0));
+            self.staged.push_front((term, 0));
         } else if before == 0 {
-            self.staged.push_back((topic, cx.now));
+            self.staged.push_back((term, cx.now));
         }
         self.staged_bytes += frames.len();
         cx.spend(messages * cost::MESSAGE + frames.len() / 2);
@@ -104,12 +117,12 @@ impl Flows {
     /// Seals and queues the frames that are due. Returns whether the turn had time for them all.
     pub fn seal(&mut self, options: Options, publisher: &Connection, cx: &mut Context) -> bool {
         let mut sealed = 0;
-        while let Some(id) = self.next_due(cx) {
+        while let Some(term) = self.next_due(cx) {
             if sealed >= FEW_TOPICS && cx.is_over() {
                 break;
             }
             self.staged.pop_front();
-            self.seal_one(id, options, publisher, cx);
+            self.seal_one(term, options, publisher, cx);
             sealed += 1;
         }
         self.is_hurried &= self.has_staged();
@@ -117,31 +130,25 @@ impl Flows {
         self.next_due(cx).is_none()
     }
 
-    fn next_due(&self, cx: &Context) -> Option<TopicId> {
-        let &(id, since) = self.staged.front()?;
+    fn next_due(&self, cx: &Context) -> Option<Term> {
+        let &(term, since) = self.staged.front()?;
         let hold = self.staged.len().saturating_sub(FEW_TOPICS) as Nanos * HOLD_PER_TOPIC;
         let has_room = self.staged_bytes < MAX_STAGED && !cx.hub.buffers.is_exhausted();
-        (self.is_hurried || !has_room || since + hold <= cx.now).then_some(id)
+        (self.is_hurried || !has_room || since + hold <= cx.now).then_some(term)
     }
 
-    fn seal_one(
-        &mut self,
-        id: TopicId,
-        options: Options,
-        publisher: &Connection,
-        cx: &mut Context,
-    ) {
-        let Some(outlet) = self.outlets.get_mut(&id).filter(|o| o.staged_bytes() > 0) else {
+    fn seal_one(&mut self, term: Term, options: Options, publisher: &Connection, cx: &mut Context) {
+        let Some(outlet) = self.outlets.get_mut(&term).filter(|o| o.staged_bytes() > 0) else {
             return;
         };
         let (topic, bytes, was_full) =
-            (&cx.hub.topics[id], outlet.staged_bytes(), outlet.has_refused());
+            (&cx.topics()[term.topic], outlet.staged_bytes(), outlet.has_refused());
         outlet.seal(topic, options, self.leash.clone(), cx);
         let had_to_shed = outlet.push(topic, cx);
         if outlet.has_refused() && !was_full {
-            self.full.push(id);
+            self.full.push(term);
         }
-        publisher.footprint.lock().published(id, bytes, cx.now);
+        publisher.footprint.lock().published(term, bytes, cx.topics(), cx.now);
         cx.spend(cost::RUN);
 
         // A flow that sheds never pauses its publisher, so charging it would not limit these
@@ -154,9 +161,9 @@ impl Flows {
 
     /// Offers refused runs to their flows again. Returns whether all have been taken.
     pub fn retry_refused(&mut self, cx: &Context) -> bool {
-        self.full.retain(|id| {
-            self.outlets.get_mut(id).is_some_and(|outlet| {
-                outlet.push(&cx.hub.topics[*id], cx);
+        self.full.retain(|term| {
+            self.outlets.get_mut(term).is_some_and(|outlet| {
+                outlet.push(&cx.topics()[term.topic], cx);
                 outlet.has_refused()
             })
         });
@@ -169,7 +176,7 @@ impl Flows {
             self.next_sweep = cx.now + IDLE;
             self.outlets.retain(|_, outlet| cx.now < outlet.last_used + IDLE || !outlet.is_idle());
             if self.outlets.is_empty() {
-                (self.outlets, self.staged) = Default::default();
+                (self.outlets, self.staged, self.succession) = Default::default();
             }
         }
         if !self.outlets.is_empty() {
@@ -182,8 +189,10 @@ impl Flows {
         self.staged.is_empty() && self.pings.is_empty() && self.leash.is_slack()
     }
 
-    pub fn is_idle_in(&self, topic: TopicId) -> bool {
-        self.outlets.get(&topic).is_none_or(Outlet::is_idle)
+    /// Whether a message of `term` could be routed now, without overtaking any that is queued.
+    pub fn is_clear_for(&self, term: Term) -> bool {
+        self.outlets.get(&term).is_none_or(Outlet::is_idle)
+            && self.succession.as_ref().is_none_or(|succession| !succession.must_wait(term))
     }
 
     /// Whether a message that is still queued might match `pattern`. A SUB or UNSUB that none does

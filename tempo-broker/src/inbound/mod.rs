@@ -9,6 +9,7 @@ mod outlet;
 mod reader;
 mod session;
 mod subscriptions;
+mod succession;
 
 pub(crate) use drain::Drain;
 pub(crate) use input::{HalfRead, Readiness, read_buffer};

@@ -19,7 +19,7 @@ use crate::job::{Context, Job, Kind, Task};
 use crate::protocol::{Options, Publish};
 use crate::stats::Intake;
 use crate::subject;
-use crate::topics::Topic;
+use crate::topics::{Class, Term, Topic};
 
 /// The bytes that one flow holds before its publisher is paused.
 const CAPACITY: usize = 4 << 20;
@@ -43,6 +43,8 @@ impl Leash {
 pub(super) struct Outlet {
     flow: Arc<Flow<Run>>,
     drain: Task,
+    /// Whether the drain has to be left asleep, because flows of earlier terms go first.
+    is_held: bool,
     /// Frames that are not in a run yet.
     staged: Vec<u8>,
     intake: Intake,
@@ -56,12 +58,13 @@ pub(super) struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(publisher: &Arc<Connection>, topic: &Topic) -> Self {
+    pub fn new(publisher: &Arc<Connection>, term: Term, topic: &Topic, is_held: bool) -> Self {
         let flow = Arc::new(Flow::new(CAPACITY));
-        let drain = Drain::new(Arc::clone(publisher), Arc::clone(&flow));
+        let drain = Drain::new(Arc::clone(publisher), term, Arc::clone(&flow));
         Self {
             flow,
             drain: Job::task(topic, Kind::Drain(Box::new(drain))),
+            is_held,
             staged: Vec::new(),
             intake: Intake::default(),
             last_len: 0,
@@ -75,6 +78,11 @@ impl Outlet {
     /// Whether every message has been routed.
     pub fn is_idle(&self) -> bool {
         self.staged.is_empty() && self.leash.is_slack()
+    }
+
+    pub fn release(&mut self, cx: &Context) {
+        self.is_held = false;
+        cx.wake(&self.drain);
     }
 
     pub fn staged_bytes(&self) -> usize {
@@ -93,7 +101,7 @@ impl Outlet {
 
     /// Takes `frames`, which are `message` and its repeats.
     #[inline]
-    pub fn stage(&mut self, message: &Publish, frames: &[u8], messages: usize) {
+    pub fn stage(&mut self, message: &Publish, class: Class, frames: &[u8], messages: usize) {
         if self.is_idle() {
             self.heads = 0;
         }
@@ -109,7 +117,7 @@ impl Outlet {
             self.staged.reserve_exact(frames.len().max(likely));
         }
         self.staged.extend_from_slice(frames);
-        self.intake.add(message, messages);
+        self.intake.add(message, messages, class.is_reply);
     }
 
     /// Makes a run of what is staged, to be [pushed](Self::push).
@@ -119,7 +127,7 @@ impl Outlet {
         if frames.capacity() > 2 * frames.len() {
             frames.shrink_to_fit();
         }
-        topic.count_received(&intake);
+        topic.count_received(&intake, cx.now);
         // Every publisher may have runs beyond a full queue. They are not set aside, so they draw
         // on the common budget, which stops large reads when it is used up.
         let budget = if topic.queue.is_exhausted() { &cx.hub.buffers } else { &topic.queue };
@@ -137,7 +145,9 @@ impl Outlet {
             let is_topic_full = topic.queue.is_exhausted() && self.flow.weight() > 0;
             let pushed = if is_topic_full { Err(run) } else { self.flow.push(run, weight) };
             let Err(run) = pushed else {
-                cx.wake(&self.drain);
+                if !self.is_held {
+                    cx.wake(&self.drain);
+                }
                 continue;
             };
             self.refused.push_front(run);

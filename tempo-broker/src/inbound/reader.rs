@@ -57,6 +57,9 @@ impl Reader {
     }
 
     pub fn run(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
+        if cx.topic.is_removed {
+            cx.move_to(TopicId::UNRESERVED);
+        }
         if !self.session.courier.resume(cx) {
             return Next::Again;
         }
@@ -229,10 +232,7 @@ impl Reader {
         self.backed_up_since = left_more.then(|| self.backed_up_since.unwrap_or(cx.now));
         let mut footprint = connection.footprint.lock();
         (footprint.demand, footprint.backed_up_since) = (demand, self.backed_up_since);
-        if applied.direct > 0 {
-            footprint.published(cx.topic.id, applied.direct, cx.now);
-        }
-        if let Some(topic) = footprint.reading_topic(&cx.hub.topics, cx.now) {
+        if let Some(topic) = footprint.reading_topic(cx.topics(), cx.now) {
             cx.move_to(topic);
         }
 

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tempo_core::rcu;
-
 use super::flows::Flows;
 use super::input::Portion;
 use super::subscriptions::Subscriptions;
@@ -15,7 +13,7 @@ use crate::job::{Context, cost};
 use crate::protocol::{self, Connect, Op, Options, Parsed, Publish, Violation, reply};
 use crate::stats::Intake;
 use crate::subject;
-use crate::topics::TopicId;
+use crate::topics::{Class, TopicId};
 
 /// Operations other than publishing that a reserved topic's turn takes. More than the odd request
 /// inbox must wait for unreserved time.
@@ -70,15 +68,19 @@ impl Session {
 
     /// Applies the frames of `portion`, as far as the turn allows.
     pub fn apply(&mut self, portion: &Portion, desk: &mut Desk, cx: &mut Context) -> Applied {
-        let (hub, pin, publisher) = (cx.hub, rcu::pin(), Arc::clone(&self.connection));
-        let mut router = Router::new(&publisher, self.options, portion.owner(), hub, &pin, desk);
+        // The whole portion is classified by one table.
+        let (topics, publisher) = (cx.topics(), Arc::clone(&self.connection));
+        let term = topics[cx.topic.id].term;
+        let mut router = Router::new(&publisher, self.options, term, portion.owner(), desk, cx);
+        self.flows.follow(topics, cx);
         // Straight from the buffer, unless that would overtake what is queued.
-        let direct_topic = self.flows.is_idle_in(cx.topic.id).then_some(cx.topic.id);
-        let limits = hub.frame_limits();
+        let direct_topic = self.flows.is_clear_for(term).then_some(term.topic);
+        let (limits, has_reserved) = (cx.hub.frame_limits(), topics.has_reserved());
         let mut input = portion.bytes();
         let (mut direct, mut intake, mut controls) = (0, Intake::default(), 0);
         let (mut staged, mut staging) = (0, 0);
-        let mut classified: (&[u8], _) = (&[], TopicId::UNRESERVED);
+        let mut classified: &[u8] = &[];
+        let mut class = Class { term: topics.unreserved().term, is_reply: false };
         let stop = loop {
             // At least one frame a turn, however much else the turn has done.
             if cx.is_over() && (1..portion.bytes().len()).contains(&input.len()) {
@@ -111,25 +113,28 @@ impl Session {
                 Ok(true) => &input[..len],
                 Err(violation) => break Stop::Violation(violation),
             };
-            if hub.topics.has_reserved() && message.subject != classified.0 {
-                classified = (message.subject, hub.topics.classify(message.subject, cx.now));
+            if has_reserved && message.subject != classified {
+                (classified, class) = (message.subject, topics.classify(message.subject, cx.now));
             }
-            let taken = if Some(classified.1) == direct_topic {
+            let taken = if Some(class.term.topic) == direct_topic {
                 let messages = router.publish(&message, run, cx);
-                intake.add(&message, messages);
+                intake.add(&message, messages, class.is_reply);
                 direct += messages * len;
                 messages * len
             } else {
                 let frames = message.with_repeats(run, usize::MAX);
                 let spent = cx.spent();
-                self.flows.stage(classified.1, &message, frames, &publisher, cx);
+                self.flows.stage(class, &message, frames, &publisher, cx);
                 staging += cx.spent() - spent;
                 staged += frames.len();
                 frames.len()
             };
             input = &input[taken..];
         };
-        cx.topic.count_received(&intake);
+        cx.topic.count_received(&intake, cx.now);
+        if direct > 0 {
+            publisher.footprint.lock().published(term, direct, topics, cx.now);
+        }
         router.commit(&mut self.courier, cx);
         let consumed = portion.bytes().len() - input.len();
         Applied { consumed, direct, direct_messages: intake.messages, staged, staging, stop }
@@ -164,12 +169,12 @@ impl Session {
     /// Sends `+OK` or `-ERR`. A client can tell what each is for only by their order.
     #[inline(never)]
     fn answer(&mut self, frame: &[u8], router: &mut Router, cx: &mut Context) {
-        if cx.hub.topics.has_reserved() {
+        if cx.topics().has_never_reserved() {
+            router.answer(frame, cx);
+        } else {
             // The next turn may be another topic's, and its lane could overtake this one's.
             cx.spend(cost::RECEIVER);
             self.courier.send_after_all(&self.connection, frame, cx);
-        } else {
-            router.answer(frame, cx);
         }
     }
 
@@ -181,6 +186,7 @@ impl Session {
     /// Catches up with what has happened since the last turn, and says whether it had time to.
     pub fn tidy(&mut self, cx: &mut Context) -> bool {
         self.answer_pings(cx);
+        self.flows.follow(cx.topics(), cx);
         self.flows.sweep(cx);
         self.subscriptions.remove_spent(&self.connection, cx);
         self.seal(cx)

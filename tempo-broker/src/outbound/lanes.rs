@@ -1,18 +1,22 @@
 //! One subscriber's backlog: a FIFO for each topic, and the order in which they are written.
 //!
 //! When the subscriber is what limits the pace, its lanes divide its bandwidth by their topics'
-//! shares (start-time fair queuing), and a lane that was empty goes next.
+//! shares (start-time fair queuing), and a lane that was empty goes next. After a change of topics,
+//! a lane is passed over while its next chunk has to wait for those of an earlier [`Term`].
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
 
 use super::chunk::Chunk;
 use super::fences::{Fences, Ticket};
-use crate::topics::TopicId;
+use crate::topics::{Generation, Predecessors, Term, TopicId};
 
 /// What a lane needs to know of its topic.
 #[derive(Clone, Copy)]
 pub(crate) struct LaneRules {
-    pub topic: TopicId,
+    /// The term of the messages that are being added, and when it ended if it has.
+    pub term: Term,
+    pub ended: Option<Generation>,
     pub share_percent: f64,
     pub drops_oldest: bool,
 }
@@ -26,11 +30,31 @@ pub(super) struct Lanes {
     clock: u64,
     bytes: usize,
     memory: usize,
+    /// The generation that the chunks' terms have been compared with.
+    reviewed: Generation,
+    handover: Option<Box<Handover>>,
+}
+
+/// The chunks whose terms have ended.
+#[derive(Default)]
+struct Handover {
+    chunks: Predecessors,
+    /// The largest share that has waited for them. They are written with at least that.
+    share_percent: f64,
+}
+
+struct Queued {
+    chunk: Chunk,
+    ticket: Ticket,
+    /// Of its term.
+    began: Generation,
+    ended: Option<Generation>,
 }
 
 struct Lane {
     rules: LaneRules,
-    chunks: VecDeque<(Chunk, Ticket)>,
+    /// Oldest term first.
+    chunks: VecDeque<Queued>,
     bytes: usize,
     /// Where its next chunk starts on the clock.
     start: u64,
@@ -49,39 +73,70 @@ impl Lanes {
         self.lanes.get(&topic).map_or(0, |lane| lane.bytes)
     }
 
-    /// The topics that have a backlog, the one to serve next first.
+    /// The topics that have something to write, the one to serve next first.
     pub fn in_order(&self) -> impl Iterator<Item = TopicId> {
-        self.order.iter().map(|&(_, topic)| topic)
+        self.order.iter().map(|&(_, topic)| topic).filter(|topic| {
+            let holds_up =
+                |handover: &Handover| handover.chunks.hold_up(self.lanes[topic].chunks[0].began);
+            !self.handover.as_deref().is_some_and(holds_up)
+        })
+    }
+
+    /// Notes which terms have ended by `generation`. Call it before each [`push`](Self::push).
+    pub fn review(&mut self, generation: Generation, end_of: impl Fn(Term) -> Option<Generation>) {
+        if mem::replace(&mut self.reviewed, generation) == generation {
+            return;
+        }
+        for (&topic, lane) in &mut self.lanes {
+            for queued in lane.chunks.iter_mut().rev().take_while(|queued| queued.ended.is_none()) {
+                queued.ended = end_of(Term { topic, began: queued.began });
+                let Some(ended) = queued.ended else { break };
+                self.handover.get_or_insert_default().chunks.add(ended);
+            }
+        }
     }
 
     /// Queues `chunk` in the epoch of `ticket`.
     pub fn push(&mut self, rules: LaneRules, chunk: Chunk, ticket: &Ticket, fences: &mut Fences) {
-        let lane = self.lanes.entry(rules.topic).or_insert_with(|| {
-            self.order.insert((self.clock, rules.topic));
+        let LaneRules { term: Term { topic, began }, ended, .. } = rules;
+        let lane = self.lanes.entry(topic).or_insert_with(|| {
+            self.order.insert((self.clock, topic));
             Lane { rules, chunks: VecDeque::new(), bytes: 0, start: self.clock }
         });
+        lane.rules = rules;
         lane.bytes += chunk.len();
         self.bytes += chunk.len();
         let mut left = Some(chunk);
-        if let Some((last, _)) = lane.chunks.back_mut().filter(|(_, epoch)| epoch == ticket) {
-            self.memory -= last.memory();
-            left = left.and_then(|chunk| last.absorb(chunk));
-            self.memory += last.memory();
+        // One publisher may still be in an earlier term than another.
+        let place = lane.chunks.iter().rposition(|queued| queued.began <= began);
+        let last = place.map(|place| &mut lane.chunks[place]);
+        if let Some(last) = last.filter(|last| last.began == began && last.ticket == *ticket) {
+            self.memory -= last.chunk.memory();
+            left = left.and_then(|chunk| last.chunk.absorb(chunk));
+            self.memory += last.chunk.memory();
         }
         if let Some(chunk) = left {
             self.memory += chunk.memory();
-            lane.chunks.push_back((chunk, fences.duplicate(ticket)));
+            let queued = Queued { chunk, ticket: fences.duplicate(ticket), began, ended };
+            lane.chunks.insert(place.map_or(0, |place| place + 1), queued);
+            if let Some(ended) = ended {
+                self.handover.get_or_insert_default().chunks.add(ended);
+            }
+        }
+        if let Some(handover) = self.handover.as_mut().filter(|it| it.chunks.hold_up(began)) {
+            handover.share_percent = handover.share_percent.max(rules.share_percent);
         }
     }
 
     /// Takes the next chunk of `topic`, to be written.
     pub fn pop(&mut self, topic: TopicId, fences: &mut Fences) -> Option<Chunk> {
         let lane = self.lanes.get_mut(&topic)?;
-        let (chunk, _) = lane.chunks.front()?;
+        let Queued { chunk, ended, .. } = lane.chunks.front()?;
         self.order.remove(&(lane.start, topic));
         // A lane that was passed over, for its window, has earned nothing by that.
         self.clock = self.clock.max(lane.start);
-        let length = (chunk.len() as f64 / lane.rules.share_percent) as u64 + 1;
+        let lent = ended.and(self.handover.as_ref()).map_or(0.0, |it| it.share_percent);
+        let length = (chunk.len() as f64 / lane.rules.share_percent.max(lent)) as u64 + 1;
         lane.start = self.clock.saturating_add(length);
         self.order.insert((lane.start, topic));
         self.remove(topic, 0, fences)
@@ -92,15 +147,18 @@ impl Lanes {
         let droppable = self.lanes.values().filter(|lane| lane.rules.drops_oldest);
         let lane = droppable.max_by_key(|lane| lane.bytes)?;
         let older = lane.chunks.range(..lane.chunks.len() - 1);
-        let index = older.into_iter().position(|(chunk, _)| !chunk.has_answers)?;
-        let topic = lane.rules.topic;
+        let index = older.into_iter().position(|queued| !queued.chunk.has_answers)?;
+        let topic = lane.rules.term.topic;
         Some((topic, self.remove(topic, index, fences)?))
     }
 
     fn remove(&mut self, topic: TopicId, index: usize, fences: &mut Fences) -> Option<Chunk> {
         let lane = self.lanes.get_mut(&topic)?;
-        let (chunk, ticket) = lane.chunks.remove(index)?;
+        let Queued { chunk, ticket, ended, .. } = lane.chunks.remove(index)?;
         fences.give_back(ticket);
+        if let Some(ended) = ended {
+            self.handover.take_if(|handover| !handover.chunks.remove(ended));
+        }
         lane.bytes -= chunk.len();
         self.bytes -= chunk.len();
         self.memory -= chunk.memory();

@@ -11,7 +11,7 @@ use super::window::Window;
 use super::wire::{Tally, Wire};
 use crate::protocol::reply::PING;
 use crate::stats::Cause;
-use crate::topics::TopicId;
+use crate::topics::{Generation, Term, TopicId};
 
 /// A lane with less than this may pass one that waits for its window.
 const LIGHT_LANE: usize = 2 * Chunk::TARGET;
@@ -147,6 +147,11 @@ impl Outbox {
         (self.state == State::Open).then(|| self.fences.ticket())
     }
 
+    /// Notes which terms have ended by `generation`. Call it before each delivery.
+    pub fn review(&mut self, generation: Generation, end_of: impl Fn(Term) -> Option<Generation>) {
+        self.lanes.review(generation, end_of);
+    }
+
     /// Queues what was announced, or says why it is lost.
     pub fn deliver(
         &mut self,
@@ -160,8 +165,8 @@ impl Outbox {
         for chunk in chunks {
             match self.mix {
                 _ if chunk.messages == 0 => {}
-                Mix::None => self.mix = Mix::One(rules.topic),
-                Mix::One(topic) if topic != rules.topic => {
+                Mix::None => self.mix = Mix::One(rules.term.topic),
+                Mix::One(topic) if topic != rules.term.topic => {
                     self.mix = Mix::Several(Box::new(Window::new()));
                 }
                 _ => {}

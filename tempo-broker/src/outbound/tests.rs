@@ -5,7 +5,7 @@ use tempo_core::time::Nanos;
 
 use super::{Chunk, LaneRules, Outbox};
 use crate::stats::Cause;
-use crate::topics::TopicId;
+use crate::topics::{Term, TopicId};
 
 const LARGE: LaneRules = lane(1, 72.0, false);
 const SMALL: LaneRules = lane(2, 24.0, false);
@@ -14,8 +14,13 @@ const ALL: usize = 1 << 30;
 /// A payload that is never merged with another.
 const BULK: usize = Chunk::TARGET;
 
-const fn lane(topic: u16, share_percent: f64, drops_oldest: bool) -> LaneRules {
-    LaneRules { topic: TopicId(topic), share_percent, drops_oldest }
+const fn lane(topic: u32, share_percent: f64, drops_oldest: bool) -> LaneRules {
+    LaneRules {
+        term: Term { topic: TopicId(topic), began: 0 },
+        ended: None,
+        share_percent,
+        drops_oldest,
+    }
 }
 
 /// One message, whose subject is `name`.
@@ -138,10 +143,10 @@ fn a_sealed_outbox_writes_what_was_announced_and_takes_no_more() {
 fn a_full_socket_is_left_alone_until_it_signals_room() {
     let mut rig = Rig::deaf();
     rig.add(LARGE, "a", BULK);
-    assert_eq!(rig.outbox.backlog(LARGE.topic, 5).stalled_for, None);
+    assert_eq!(rig.outbox.backlog(LARGE.term.topic, 5).stalled_for, None);
     rig.now = 10;
     rig.write(ALL, 1);
-    let backlog = rig.outbox.backlog(LARGE.topic, 25);
+    let backlog = rig.outbox.backlog(LARGE.term.topic, 25);
     assert_eq!((backlog.stalled_for, backlog.is_its_own), (Some(15), true));
     assert!(rig.write(ALL, ALL).is_empty());
 
@@ -151,7 +156,7 @@ fn a_full_socket_is_left_alone_until_it_signals_room() {
     assert!(rig.outbox.begin_write(ALL, 30).is_none());
     rig.outbox.signal_room();
     rig.outbox.end_write(wire, 0, BULK, 30);
-    assert_eq!(rig.outbox.next_topic(), Some(LARGE.topic));
+    assert_eq!(rig.outbox.next_topic(), Some(LARGE.term.topic));
 }
 
 #[test]
@@ -234,7 +239,7 @@ fn held_back() -> Rig {
 #[test]
 fn a_full_window_holds_back_only_its_own_topic() {
     let mut rig = held_back();
-    assert!(rig.outbox.backlog(LARGE.topic, 0).is_its_own);
+    assert!(rig.outbox.backlog(LARGE.term.topic, 0).is_its_own);
     rig.add(SMALL, "y", 8);
     assert_eq!(rig.spell(ALL), "y");
 }

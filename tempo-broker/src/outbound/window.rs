@@ -83,8 +83,9 @@ impl Window {
     pub fn ponged(&mut self, now: Nanos, timely: bool) {
         let Some(probe) = self.asked.pop_front() else { return };
         for (topic, bytes) in probe.sent {
-            if let Some(unconfirmed) = self.unconfirmed.get_mut(&topic) {
-                *unconfirmed -= bytes;
+            match self.unconfirmed.get_mut(&topic) {
+                Some(unconfirmed) if *unconfirmed > bytes => *unconfirmed -= bytes,
+                _ => _ = self.unconfirmed.remove(&topic),
             }
         }
         self.in_flight -= probe.bytes;

@@ -6,8 +6,8 @@
 use std::io::{ErrorKind, Write};
 use std::sync::Arc;
 
-use tempo_core::Next;
 use tempo_core::time::{self, Nanos};
+use tempo_core::{Next, rcu};
 
 use super::wire::Tally;
 use super::{Chunk, Mark};
@@ -79,7 +79,7 @@ pub(crate) fn call_writer(
     let serial = output.writer.serial.wrapping_add(1);
     output.writer = WriterOnDuty { serial, due: Some((topic, at)) };
     let writer = Writer { connection: Arc::clone(connection), serial };
-    worker.wake(&Job::task(&worker.hub.topics[topic], Kind::Write(writer)), now);
+    worker.wake(&Job::task(&worker.hub.topics.table(&rcu::pin())[topic], Kind::Write(writer)), now);
 }
 
 fn next_write(output: &Output) -> Option<(TopicId, Nanos)> {
@@ -113,10 +113,11 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
     let sent = wire.advance(written);
     cx.spend(cost::SYSTEM_CALL + written);
     pay(&sent, began, cx);
+    let topics = cx.topics();
     let mostly_for = sent.bytes().max_by_key(|&(_, bytes)| bytes);
-    mostly_for.map_or(cx.topic, |(topic, _)| &hub.topics[topic]).counters.writes.add(1);
+    mostly_for.map_or(cx.topic, |(topic, _)| &topics[topic]).counters.writes.add(1);
     for (topic, messages) in sent.messages() {
-        hub.topics[topic].counters.delivered.add(messages);
+        topics[topic].counters.delivered.add(messages);
     }
 
     let mut output = connection.output();
@@ -146,7 +147,7 @@ fn pay(sent: &Tally, began: Nanos, cx: &mut Context) {
     if bytes > 0 {
         let time = cx.put_off(bytes, sent.bytes().map(|(_, bytes)| bytes).sum(), began);
         for (topic, part) in others() {
-            cx.charge(&cx.hub.topics[topic], time * part as Nanos / bytes as Nanos);
+            cx.charge(&cx.topics()[topic], time * part as Nanos / bytes as Nanos);
         }
     }
 }

@@ -12,6 +12,11 @@ impl<'a> Publish<'a> {
         if wants_headers { 0 } else { self.header_len.unwrap_or(0) }
     }
 
+    /// The body, without the headers and the closing CRLF.
+    pub(crate) fn payload(&self) -> &'a [u8] {
+        &self.body[self.hidden_len(false)..self.body.len() - CRLF.len()]
+    }
+
     /// An upper bound on what [`write_line`](Self::write_line) writes.
     #[inline]
     pub(crate) fn line_bound(&self, sid: &[u8]) -> usize {

@@ -8,6 +8,6 @@ mod subscription;
 mod table;
 
 pub(crate) use audience::{Audience, Group};
-pub(crate) use replies::{Replies, is_inbox};
+pub(crate) use replies::{Replies, could_match_inbox, is_inbox};
 pub(crate) use subscription::Subscription;
 pub(crate) use table::{Matches, Table};

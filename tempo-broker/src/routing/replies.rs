@@ -1,7 +1,7 @@
 //! Remembers which topic each recent request was in, so that its replies can travel there too.
 //!
-//! This is a cache of fixed size, written without locks. A reply whose request has been forgotten
-//! is delivered all the same, in the topic that its subject selects.
+//! This is a cache of fixed size, written without locks. A reply whose request has been forgotten,
+//! or whose topic has been removed, is delivered all the same, in the topic that its subject selects.
 
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::quality::RandomState;
 use tempo_core::time::Nanos;
 
+use crate::subject;
 use crate::topics::TopicId;
 
 /// 4 MiB. With 10,000 requests open, about one in 50,000 is pushed out before its reply.
@@ -32,7 +33,7 @@ struct Bucket([Slot; WAYS]);
 
 #[derive(Default)]
 struct Slot {
-    /// The 48 bits of the subject's hash that did not choose the bucket, then the topic.
+    /// 32 bits of the subject's hash that did not choose the bucket, then the topic.
     entry: AtomicU64,
     expires: AtomicU64,
 }
@@ -46,7 +47,7 @@ impl Replies {
         let hash = self.hasher.hash_one(subject);
         let bucket = &buckets[hash as usize % BUCKETS];
         let slot = bucket.find(hash).map_or_else(|| bucket.oldest(), |(slot, _)| slot);
-        slot.entry.store(hash >> 16 << 16 | u64::from(topic.0), Relaxed);
+        slot.entry.store(hash >> 32 << 32 | u64::from(topic.0), Relaxed);
         slot.expires.store(now + LIFETIME, Relaxed);
     }
 
@@ -73,11 +74,16 @@ pub(crate) fn is_inbox(subject: &[u8]) -> bool {
     subject.starts_with(b"_INBOX.")
 }
 
+/// Whether `pattern` may match such a subject.
+pub(crate) fn could_match_inbox(pattern: &[u8]) -> bool {
+    is_inbox(pattern) || subject::tokens(pattern).next().is_some_and(subject::is_wildcard)
+}
+
 impl Bucket {
     fn find(&self, hash: u64) -> Option<(&Slot, TopicId)> {
         self.0.iter().find_map(|slot| {
             let entry = slot.entry.load(Relaxed);
-            (entry >> 16 == hash >> 16).then_some((slot, TopicId(entry as u16)))
+            (entry >> 32 == hash >> 32).then_some((slot, TopicId(entry as u32)))
         })
     }
 

@@ -2,7 +2,6 @@
 
 use foldhash::HashMap;
 
-use crate::config::TopicConfig;
 use crate::subject::{ANY_TAIL, ANY_TOKEN, tokens};
 
 /// The topics' patterns, as a trie with one level for each token.
@@ -25,11 +24,11 @@ struct Node {
 }
 
 impl TopicMap {
-    /// Indexes the topics of a validated configuration.
-    pub(crate) fn new(topics: &[TopicConfig]) -> Self {
+    /// Indexes the validated patterns of each topic.
+    pub(crate) fn new<'p>(topics: impl Iterator<Item = &'p [String]>) -> Self {
         let mut root = Node::default();
-        for (index, topic) in topics.iter().enumerate() {
-            for pattern in &topic.subjects {
+        for (index, patterns) in topics.enumerate() {
+            for pattern in patterns {
                 root.insert(pattern.as_bytes(), index);
             }
         }
@@ -46,7 +45,12 @@ impl TopicMap {
     /// The index of the topic with the most specific pattern that matches `subject`.
     #[inline]
     pub(crate) fn find(&self, subject: &[u8]) -> Option<usize> {
-        self.root.find(tokens(subject))
+        self.root.find::<false>(tokens(subject))
+    }
+
+    /// The index of the topic with the most specific pattern that matches all that `pattern` does.
+    pub(crate) fn find_around(&self, pattern: &[u8]) -> Option<usize> {
+        self.root.find::<true>(tokens(pattern))
     }
 }
 
@@ -67,14 +71,20 @@ impl Node {
     }
 
     /// Recurses only as deep as the longest pattern, which validation holds to 64 tokens.
-    fn find<'s>(&self, mut rest: impl Iterator<Item = &'s [u8]> + Clone) -> Option<usize> {
+    fn find<'s, const IS_PATTERN: bool>(
+        &self,
+        mut rest: impl Iterator<Item = &'s [u8]> + Clone,
+    ) -> Option<usize> {
         let Some(token) = rest.next() else {
             return self.end;
         };
+        if IS_PATTERN && token == ANY_TAIL {
+            return self.any_tail;
+        }
         self.literals
             .get(token)
-            .and_then(|next| next.find(rest.clone()))
-            .or_else(|| self.any_token.as_ref()?.find(rest))
+            .and_then(|next| next.find::<IS_PATTERN>(rest.clone()))
+            .or_else(|| self.any_token.as_ref()?.find::<IS_PATTERN>(rest))
             .or(self.any_tail)
     }
 }
@@ -82,13 +92,17 @@ impl Node {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Config;
+    use crate::config::{Config, TopicConfig};
     use crate::subject::matches;
 
     fn topics(patterns: &[impl AsRef<str>]) -> Vec<TopicConfig> {
         let topic =
             |(i, pattern): (usize, &str)| TopicConfig::new(format!("t{i}"), [pattern], 0.001);
         patterns.iter().map(AsRef::as_ref).enumerate().map(topic).collect()
+    }
+
+    fn map_of(topics: &[TopicConfig]) -> TopicMap {
+        TopicMap::new(topics.iter().map(|topic| &topic.subjects[..]))
     }
 
     /// Every way to join one to `longest` of the tokens.
@@ -104,7 +118,7 @@ mod tests {
 
     #[test]
     fn the_most_specific_pattern_wins() {
-        let map = TopicMap::new(&topics(&["a.>", "a.*", "a.b", "a.b.c.d"]));
+        let map = map_of(&topics(&["a.>", "a.*", "a.b", "a.b.c.d"]));
         assert_eq!(map.find(b"a.b"), Some(2));
         assert_eq!(map.find(b"a.x"), Some(1));
         assert_eq!(map.find(b"a.b.c"), Some(0));
@@ -115,15 +129,15 @@ mod tests {
 
     #[test]
     fn is_empty_only_without_topics() {
-        assert!(TopicMap::new(&[]).is_empty());
+        assert!(map_of(&[]).is_empty());
         for pattern in ["a", "*", ">"] {
-            assert!(!TopicMap::new(&topics(&[pattern])).is_empty());
+            assert!(!map_of(&topics(&[pattern])).is_empty());
         }
     }
 
     #[test]
     fn a_subject_may_have_far_more_tokens_than_any_pattern() {
-        let map = TopicMap::new(&topics(&["a.".repeat(63) + ">"]));
+        let map = map_of(&topics(&["a.".repeat(63) + ">"]));
         assert_eq!(map.find(("a.".repeat(500_000) + "a").as_bytes()), Some(0));
     }
 
@@ -152,7 +166,7 @@ mod tests {
             if ambiguous {
                 continue;
             }
-            let map = TopicMap::new(&config.topics);
+            let map = map_of(&config.topics);
             for (i, subject) in subjects.iter().enumerate() {
                 let smallest = (0..sets.len())
                     .filter(|&topic| sets[topic] >> i & 1 == 1)

@@ -1,0 +1,106 @@
+//! Takes clients' requests to the control thread. A worker never waits for it.
+//!
+//! Connections are spread over trays, each with its own bound, and the trays are served in turn. So
+//! a flood of requests fills one tray, and delays another's request by one of its own.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Release};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tempo_core::Flow;
+
+use crate::connection::Connection;
+use crate::protocol::Publish;
+
+const TRAYS: usize = 64;
+/// The bytes that wait in one tray: over a thousand usual requests.
+const TRAY_SIZE: usize = 512 << 10;
+/// What a request weighs beyond its bytes.
+const OVERHEAD: usize = 256;
+
+const BUSY: &str = r#"{"admitted":false,"error":"busy","reason":"too many requests are waiting; try again when the earlier ones have been answered"}"#;
+const TOO_LARGE: &str =
+    r#"{"admitted":false,"error":"too_large","reason":"a request must be under 512 KiB"}"#;
+
+pub(crate) struct Request {
+    pub subject: Vec<u8>,
+    pub reply: Option<Vec<u8>>,
+    /// The payload, without headers.
+    pub body: Vec<u8>,
+}
+
+pub(crate) struct Mailbox {
+    trays: [Flow<Request>; TRAYS],
+    bell: SyncSender<()>,
+    is_interrupted: AtomicBool,
+    /// No worker takes this lock.
+    taker: Mutex<Taker>,
+}
+
+struct Taker {
+    bell: Receiver<()>,
+    next_tray: usize,
+}
+
+impl Default for Mailbox {
+    fn default() -> Self {
+        let (bell, ringing) = mpsc::sync_channel(1);
+        Self {
+            trays: std::array::from_fn(|_| Flow::new(TRAY_SIZE)),
+            bell,
+            is_interrupted: AtomicBool::new(false),
+            taker: Mutex::new(Taker { bell: ringing, next_tray: 0 }),
+        }
+    }
+}
+
+impl Mailbox {
+    /// Queues a request, or returns the answer that turns it away.
+    pub fn post(&self, sender: &Connection, message: &Publish) -> Result<(), &'static str> {
+        let (tray, weight) = (&self.trays[sender.slot % TRAYS], message.len() + OVERHEAD);
+        if weight > TRAY_SIZE {
+            return Err(TOO_LARGE);
+        }
+        // Asked first as well, so that a flood is not copied only to be refused.
+        if tray.weight() + weight > TRAY_SIZE {
+            return Err(BUSY);
+        }
+        let request = Request {
+            subject: message.subject.to_vec(),
+            // The answer comes from the broker, so such a subject would let a client forge events.
+            reply: message.reply.filter(|reply| !super::owns(reply)).map(<[u8]>::to_vec),
+            body: message.payload().to_vec(),
+        };
+        tray.push(request, weight).map_err(|_| BUSY)?;
+        self.ring();
+        Ok(())
+    }
+
+    /// The next request, unless `timeout` or an [interruption](Self::interrupt) comes first.
+    pub fn take(&self, timeout: Duration) -> Option<Request> {
+        let (mut taker, began) = (self.taker.lock(), Instant::now());
+        while !self.is_interrupted.swap(false, AcqRel) {
+            for _ in 0..TRAYS {
+                taker.next_tray = (taker.next_tray + 1) % TRAYS;
+                if let Some(request) = self.trays[taker.next_tray].pop() {
+                    return Some(request);
+                }
+            }
+            taker.bell.recv_timeout(timeout.saturating_sub(began.elapsed())).ok()?;
+        }
+        None
+    }
+
+    /// Makes the current call of [`take`](Self::take), or else the next, return at once.
+    pub fn interrupt(&self) {
+        self.is_interrupted.store(true, Release);
+        self.ring();
+    }
+
+    fn ring(&self) {
+        // It fails only if the bell is ringing already.
+        let _ = self.bell.try_send(());
+    }
+}
