@@ -150,8 +150,10 @@ fn decode<T: State>(bytes: &[u8]) -> Result<T, StateFlaw> {
     if bytes.is_empty() {
         return Err(StateFlaw::Empty);
     }
+    // Serde calls a number that is cut short invalid, not unfinished.
+    let ends_in_number = matches!(bytes, [b'{', .., b'.' | b'e' | b'-' | b'+']);
     let label: Label = serde_json::from_slice(bytes).map_err(|error| match error {
-        error if error.is_eof() => StateFlaw::Truncated,
+        error if error.is_eof() || ends_in_number => StateFlaw::Truncated,
         error if error.is_syntax() => foreign::<T>(format!("it is not JSON ({error})")),
         _ => foreign::<T>("it names no kind and version"),
     })?;

@@ -7,6 +7,8 @@ use crate::Load;
 
 /// The smallest share, in percent. Those that are worked out are multiples of it.
 pub(super) const LEAST_SHARE: f64 = 0.0001;
+/// For a topic of which nothing is known: enough for light traffic beside a flood. A guess.
+const BLIND_SHARE: f64 = 1.0;
 /// No machine comes near this many messages a second, and whole numbers up to it are exact.
 pub(super) const MOST_RATE: u64 = 1_000_000_000_000;
 
@@ -80,8 +82,10 @@ impl Demand {
         self.share.filter(|&share| is_share(share)).unwrap_or(0.0)
     }
 
+    /// The share that it should have if its load cannot be priced.
     pub(super) fn fallback_share(&self) -> f64 {
-        self.saved_share.unwrap_or(0.0).clamp(0.0, 100.0).max(self.least_share())
+        let shares = [self.saved_share, self.share].into_iter().flatten();
+        shares.filter(|&share| is_share(share)).reduce(f64::max).unwrap_or(BLIND_SHARE)
     }
 }
 

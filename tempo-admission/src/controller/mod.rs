@@ -6,6 +6,8 @@ mod allocation;
 mod demand;
 mod need;
 mod pricing;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::sync::Arc;

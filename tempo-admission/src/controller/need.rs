@@ -28,20 +28,27 @@ pub(super) struct Room {
     pub bandwidth: f64,
 }
 
+/// What is the same for every topic.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Terms {
+    /// The factor by which a cost may be too low.
+    pub margin: f64,
+    /// The worker seconds that there are in a second, and one worker's part of them.
+    pub workers: f64,
+    pub one_worker: f64,
+    pub queue_memory: f64,
+}
+
 /// What messages of one shape cost, at any rate. Times are in worker seconds.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Price {
     shape: Shape,
-    /// The time of a message in a batch, and the factor by which that may be too low.
+    /// The time of a message in a batch.
     cost: f64,
-    margin: f64,
     /// The time of a message that travels alone, and the part of it that batching would spread.
     lone_cost: f64,
     sweep: f64,
-    /// The time that there is in a second, and one worker's part of it.
-    workers: f64,
-    one_worker: f64,
-    queue_memory: f64,
+    terms: Terms,
 }
 
 impl Room {
@@ -74,30 +81,16 @@ impl Room {
 }
 
 impl Price {
-    pub fn new(
-        shape: Shape,
-        (cost, margin): (f64, f64),
-        workers: f64,
-        capacity: &Capacity,
-        limits: &Limits,
-    ) -> Self {
+    pub fn new(shape: Shape, cost: f64, terms: Terms, capacity: &Capacity) -> Self {
         let alone @ Work { turns, writes, .. } = shape.work();
-        Self {
-            shape,
-            cost,
-            margin,
-            lone_cost: capacity.time_for(&alone),
-            sweep: capacity.time_for(&Work { turns, writes, ..Work::default() }),
-            workers,
-            one_worker: workers / limits.workers.get() as f64,
-            queue_memory: limits.queue_memory as f64,
-        }
+        let sweep = capacity.time_for(&Work { turns, writes, ..Work::default() });
+        Self { shape, cost, lone_cost: capacity.time_for(&alone), sweep, terms }
     }
 
     /// The price for a topic that has been promised its rate. It keeps the promise until costs
     /// have eaten half its margin, or every refit would shake those that were admitted last.
     pub fn lenient(self) -> Self {
-        Self { margin: self.margin.sqrt(), ..self }
+        Self { terms: Terms { margin: self.terms.margin.sqrt(), ..self.terms }, ..self }
     }
 
     /// The time that `rate` needs each second: enough to keep up in batches, and at a low rate,
@@ -106,7 +99,7 @@ impl Price {
         let steady = rate * self.cost;
         let sweeps = PROMPT_SWEEPS * self.shape.publishers as f64 * self.sweep;
         let prompt = (rate * self.lone_cost * LONE_ALLOWANCE).min(sweeps.max(PROMPT_TIME));
-        (steady * self.margin).max(steady + prompt)
+        (steady * self.terms.margin).max(steady + prompt)
     }
 
     fn queue(&self, rate: f64) -> f64 {
@@ -120,34 +113,26 @@ impl Price {
         rate * self.shape.work().copied_bytes
     }
 
-    /// The share that gives `rate` both its time and its queue.
+    /// The share that gives time and a queue to `rate`, or to as much as its publishers can carry.
     pub fn share(&self, rate: f64) -> f64 {
+        let rate = rate.min(self.most_time() / self.cost);
         self.share_for_time(rate).max(self.share_for_queue(rate))
     }
 
     fn share_for_time(&self, rate: f64) -> f64 {
-        percent(self.time(rate) / self.workers)
+        percent(self.time(rate) / self.terms.workers)
     }
 
     fn share_for_queue(&self, rate: f64) -> f64 {
-        percent(self.queue(rate) / self.queue_memory)
+        percent(self.queue(rate) / self.terms.queue_memory)
     }
 
     fn busy_workers(&self, rate: f64) -> f64 {
-        rate * self.cost * self.margin / self.one_worker
-    }
-
-    pub fn has_enough_publishers(&self, rate: f64) -> bool {
-        self.busy_workers(rate) <= self.shape.publishers as f64
-    }
-
-    /// The most that the topic could put to use, however high its rate.
-    pub fn usable_share(&self, rate: f64) -> f64 {
-        self.share(rate).min(percent(self.most_time() / self.workers))
+        rate * self.cost * self.terms.margin / self.terms.one_worker
     }
 
     fn most_time(&self) -> f64 {
-        self.shape.publishers as f64 * self.one_worker
+        self.shape.publishers as f64 * self.terms.one_worker
     }
 
     pub fn contender(&self, share: f64, rate: f64) -> Contender {
@@ -171,7 +156,7 @@ impl Price {
             },
             Limit::QueueMemory => Reason::QueueMemory {
                 needed: self.queue(rate),
-                left: self.queue_memory * room.share / 100.0,
+                left: self.terms.queue_memory * room.share / 100.0,
             },
             Limit::Bandwidth => {
                 Reason::Bandwidth { needed: self.bandwidth(rate), left: room.bandwidth }
@@ -195,7 +180,7 @@ impl Price {
     fn broken_limit(&self, rate: f64, room: Room) -> Option<Limit> {
         if !room.holds(self.share_for_time(rate)) {
             Some(Limit::WorkerTime)
-        } else if !self.has_enough_publishers(rate) {
+        } else if self.busy_workers(rate) > self.shape.publishers as f64 {
             Some(Limit::Publishers)
         } else if !room.holds(self.share_for_queue(rate)) {
             Some(Limit::QueueMemory)

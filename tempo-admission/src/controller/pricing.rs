@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::need::{Price, Room};
+use super::need::{Price, Room, Terms};
 use super::{Demand, Limits, Reason, Refusal};
 use crate::{Capacity, Load, Shape};
 
@@ -28,7 +28,8 @@ pub(super) enum Quote {
 }
 
 impl Pricing {
-    /// Prices `demands` together, since a message's cost depends on the other topics.
+    /// Prices `demands` together, since a message's cost depends on the other topics. Also returns
+    /// the worker seconds that there are in a second.
     pub fn quote<'a>(
         &self,
         demands: impl Iterator<Item = &'a Demand>,
@@ -62,7 +63,6 @@ impl Pricing {
         }
     }
 
-    /// Also returns the worker seconds that there are in a second.
     fn prices(&self, loads: &[Load], limits: &Limits) -> (Vec<Price>, f64) {
         let nominal_workers = limits.workers.get() as f64;
         let (Self::Measured { calibrated, refitted }, [_, ..]) = (self, loads) else {
@@ -76,9 +76,13 @@ impl Pricing {
             }
         }
         let workers = estimate.workers.min(nominal_workers);
-        let price = |(load, cost): (&Load, f64)| {
-            Price::new(load.shape, (cost, margin), workers, calibrated, limits)
+        let terms = Terms {
+            margin,
+            workers,
+            one_worker: workers / nominal_workers,
+            queue_memory: limits.queue_memory as f64,
         };
+        let price = |(load, cost): (&Load, f64)| Price::new(load.shape, cost, terms, calibrated);
         (loads.iter().zip(estimate.costs).map(price).collect(), workers)
     }
 }
@@ -102,10 +106,7 @@ impl Quote {
     pub fn share(&self) -> f64 {
         match *self {
             Self::Share(share) | Self::Unpriced { fallback_share: share, .. } => share,
-            Self::Rate { rate, least_share, price } if price.has_enough_publishers(rate) => {
-                price.share(rate).max(least_share)
-            }
-            Self::Rate { rate, least_share, price } => price.usable_share(rate).max(least_share),
+            Self::Rate { rate, least_share, price } => price.share(rate).max(least_share),
         }
     }
 

@@ -3,6 +3,8 @@
 mod alarm;
 mod learner;
 mod reading;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::collections::HashMap;
