@@ -67,6 +67,11 @@ pub enum Event {
         /// Their mean number.
         observed: f64,
     },
+    /// A topic was priced as uniform, but its messages are not routed in batches.
+    NotUniform {
+        /// Its name.
+        topic: String,
+    },
     /// Messages did not reach their subscribers.
     Dropped {
         /// The name of their topic.
@@ -92,6 +97,7 @@ impl Event {
             Self::Unstable { .. } => "unstable",
             Self::SizeExceeded { .. } => "size_exceeded",
             Self::FanoutExceeded { .. } => "fanout_exceeded",
+            Self::NotUniform { .. } => "not_uniform",
             Self::Dropped { .. } => "dropped",
             Self::CostDrifting { .. } => "cost_drifting",
         }
@@ -121,6 +127,9 @@ impl fmt::Display for Event {
             Self::FanoutExceeded { topic, declared, observed } => {
                 let observed = Figure(*observed);
                 write!(f, "Topic {topic:?} declares a fan-out of {declared}, and has {observed}")
+            }
+            Self::NotUniform { topic } => {
+                write!(f, "Topic {topic:?} is declared uniform, but its subjects or sizes vary")
             }
             Self::Dropped { topic, messages } => {
                 write!(f, "Topic {topic:?} has dropped {messages} of its messages")

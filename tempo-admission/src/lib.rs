@@ -1,4 +1,26 @@
 //! Says whether a rate will fit on a machine, from measurements of that machine.
+//!
+//! A [`Calibration`] holds [`Sample`]s of a real broker, and a [`Capacity`] learns costs from them.
+//! A [`Controller`] turns those into shares and verdicts, and a [`Monitor`] compares them with
+//! what the broker then does. Nothing here knows of sockets, or reads a clock.
+//!
+//! ```no_run
+//! # use std::{num::NonZeroUsize, path::Path, sync::Arc};
+//! # use tempo_admission::*;
+//! let workers = NonZeroUsize::new(4).unwrap();
+//! let machine = Machine { cpu_model: "Example CPU".into(), workers: workers.get() };
+//! let calibration = Calibration::load(Path::new("calibration.json"), &machine)?;
+//! let capacity = Capacity::fit(&calibration.ok_or("not calibrated")?.samples)?;
+//!
+//! let limits = Limits { workers, queue_memory: 128 << 20, bandwidth: None, unreserved_share: 2.0 };
+//! let mut controller = Controller::new(Arc::new(capacity), limits, Vec::new());
+//! let prices = Load { shape: Shape::new(256, 4), rate: 200_000.0 };
+//! match controller.add(Demand::by_rate("prices", prices)) {
+//!     Ok(admission) => println!("Admitted, with {}% of the time", admission.share),
+//!     Err(refusal) => println!("Refused: {refusal}"),
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod accuracy;
 mod calibration;

@@ -132,7 +132,7 @@ impl Learner {
             && in_range(shape, &self.capacity).is_ok()
             && is_within(time / self.capacity.time_for(&work), OUTLIER);
         let load = Load { shape, rate };
-        let is_saturated = !activity.conforming && !activity.stable;
+        let is_saturated = !activity.stable;
         is_usable.then_some(Observation { load, share, work, time, is_saturated })
     }
 }

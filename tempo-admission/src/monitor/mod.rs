@@ -66,7 +66,7 @@ impl Monitor {
                 let used = activity.map_or(0.0, |it| 100.0 * it.time / limits.workers.get() as f64);
                 left -= taken(demand, share, used, activity);
                 if let Some(activity) = activity {
-                    watch.conduct(demand, (share, used), &activity, now, &mut events);
+                    watch.conduct(demand, share, used, &activity, now, &mut events);
                     let declared = demand.load.map(|load| load.shape);
                     if activity.rate() > 0.0 {
                         busy.push(Busy { declared, share, activity });

@@ -15,7 +15,7 @@ pub struct Reading {
     pub time_used: Duration,
     /// Messages and copies that were lost, other than because their client or the broker left.
     pub dropped: u64,
-    /// Whether it has lately needed no more than its share.
+    /// Whether it has lately kept within its share, or within its rate.
     pub conforming: bool,
     /// Whether it has lately run out of work in every period.
     pub stable: bool,

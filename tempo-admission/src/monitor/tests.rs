@@ -10,7 +10,8 @@ const LIMITS: Limits = Limits {
     bandwidth: None,
     unreserved_share: 2.0,
 };
-const PRICES: Shape = Shape { size: 256, fanout: 4, publishers: 1, reply_size: None };
+const PRICES: Shape =
+    Shape { size: 256, fanout: 4, publishers: 1, reply_size: None, uniform: false };
 const REQUESTS: Shape = Shape { reply_size: Some(4096), ..PRICES };
 const NOTHING: [&str; 0] = [];
 
@@ -75,6 +76,7 @@ impl Bench {
         let add = |to: Work| Work {
             messages: to.messages + one.messages * rate,
             bytes: to.bytes + one.bytes * rate,
+            batches: to.batches + one.batches * rate / if shape.uniform { batch } else { 1.0 },
             copies: to.copies + one.copies * rate,
             copied_bytes: to.copied_bytes + one.copied_bytes * rate,
             turns: to.turns + one.turns * rate / batch,
@@ -142,11 +144,17 @@ fn blips_are_ignored_and_a_lasting_condition_is_repeated_each_minute() {
 }
 
 #[test]
-fn borrowing_idle_time_is_a_fault_only_above_the_declared_rate() {
-    let unbatched = |rate| Traffic { conforming: false, ..paced(PRICES, rate) };
-    let mut bench = Bench::declaring(unbatched(20e3));
-    assert_eq!(bench.run(20, unbatched(20e3)), NOTHING);
-    assert_eq!(bench.run(20, unbatched(40e3)), ["non_conforming"]);
+fn a_uniform_topic_is_held_to_it_only_where_batches_could_form() {
+    let declaring_uniform = |traffic: Traffic| {
+        Bench::declaring(Traffic { shape: Shape { uniform: true, ..traffic.shape }, ..traffic })
+    };
+    let (varied, alone) = (batched(0.3), paced(PRICES, 1000.0));
+    let uniform = Traffic { shape: Shape { uniform: true, ..PRICES }, ..varied };
+    let large = Traffic { batch: 16.0, ..paced(Shape::new(8192, 4), 1000.0) };
+    assert_eq!(declaring_uniform(varied).run(20, varied), ["not_uniform"]);
+    for traffic in [uniform, alone, large] {
+        assert_eq!(declaring_uniform(traffic).run(20, traffic), NOTHING);
+    }
 }
 
 #[test]

@@ -4,20 +4,24 @@ use std::time::Duration;
 
 use super::alarm::Alarm;
 use super::reading::{Activity, Reading};
-use crate::{Allotment, Demand, Event, Shape};
+use crate::{Allotment, Demand, Event, Shape, Work};
 
 /// A declaration is an estimate, so traffic may pass it by this factor, and by a few bytes.
 const TOLERANCE: f64 = 1.2;
 const SPARE_BYTES: f64 = 16.0;
 /// A mean is taken over at least this many messages, however long they take to come.
 const LEAST_MESSAGES: f64 = 10.0;
+/// Uniform messages are routed one by one too, unless they are this small and this many come in a
+/// turn. Both leave room for what the broker may choose not to batch.
+const BATCHED_SIZE: usize = 1 << 10;
+const FULL_TURN: f64 = 8.0;
 /// The first loss is reported at once. Those that follow are added up for this long.
 const LOSS_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Watch {
     latest: Option<(Duration, Reading)>,
-    /// The reading up to which size and fan-out have been judged.
+    /// The reading up to which its shape has been judged.
     judged: Option<(Duration, Reading)>,
     reported_losses: u64,
     next_loss_report: Duration,
@@ -27,7 +31,7 @@ pub(super) struct Watch {
     unstable: Alarm<5>,
     size: Alarm<3>,
     fanout: Alarm<3>,
-    exceeds_shape: bool,
+    uniformity: Alarm<3>,
 }
 
 impl Watch {
@@ -60,7 +64,8 @@ impl Watch {
     pub fn conduct(
         &mut self,
         demand: &Demand,
-        (share, used): (f64, f64),
+        share: f64,
+        used: f64,
         activity: &Activity,
         now: Duration,
         events: &mut Vec<Event>,
@@ -69,12 +74,7 @@ impl Watch {
         if let Some(load) = demand.load {
             self.shape(&demand.name, load.shape, now, events);
         }
-        // With workers to spare, messages are not batched and take more than the share that would
-        // carry them under load. A topic that keeps to its word and has no backlog is not at fault.
-        let is_only_prompt = activity.stable
-            && !self.exceeds_shape
-            && demand.load.is_some_and(|load| activity.rate() <= load.rate * TOLERANCE);
-        if self.non_conforming.rings(!activity.conforming && !is_only_prompt, now) {
+        if self.non_conforming.rings(!activity.conforming, now) {
             events.push(Event::NonConforming { topic: topic(), share, used });
         }
         if self.unstable.rings(!activity.stable, now) {
@@ -93,7 +93,9 @@ impl Watch {
         let declared_size = activity.declared_size(declared);
         let is_larger = size > declared_size * TOLERANCE + SPARE_BYTES;
         let is_wider = fanout > declared.fanout as f64 * TOLERANCE;
-        self.exceeds_shape = is_larger || is_wider;
+        let Work { messages, turns, .. } = activity.work;
+        let could_batch = declared.size <= BATCHED_SIZE && messages >= turns * FULL_TURN;
+        let is_varied = declared.uniform && could_batch && !activity.shape().uniform;
 
         if self.size.rings(is_larger, now) {
             let (topic, declared) = (topic.to_owned(), declared_size.round() as usize);
@@ -102,6 +104,9 @@ impl Watch {
         if self.fanout.rings(is_wider, now) {
             let (topic, declared) = (topic.to_owned(), declared.fanout);
             events.push(Event::FanoutExceeded { topic, declared, observed: fanout });
+        }
+        if self.uniformity.rings(is_varied, now) {
+            events.push(Event::NotUniform { topic: topic.to_owned() });
         }
     }
 }

@@ -16,7 +16,8 @@ const LIMITS: Limits = Limits {
 };
 
 /// Enough publishers for every worker.
-const PRICES: Shape = Shape { size: 256, fanout: 4, publishers: 8, reply_size: None };
+const PRICES: Shape =
+    Shape { size: 256, fanout: 4, publishers: 8, reply_size: None, uniform: false };
 
 static CAPACITY: LazyLock<Arc<Capacity>> = LazyLock::new(|| slower_by(1.0));
 

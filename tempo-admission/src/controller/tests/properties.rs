@@ -21,8 +21,9 @@ prop_compose! {
         fanout in count(1.0, 150.0),
         publishers in count(1.0, 100.0),
         reply_size in option::weighted(0.2, count(1.0, 50e3)),
+        uniform in any::<bool>(),
     ) -> Shape {
-        Shape { size, fanout, publishers, reply_size }
+        Shape { size, fanout, publishers, reply_size, uniform }
     }
 }
 
