@@ -12,7 +12,7 @@
 //! let calibration = Calibration::load(Path::new("calibration.json"), &machine)?;
 //! let capacity = Capacity::fit(&calibration.ok_or("not calibrated")?.samples)?;
 //!
-//! let limits = Limits { workers, queue_memory: 128 << 20, bandwidth: None, unreserved_share: 2.0 };
+//! let limits = Limits { workers, queue_memory: 1 << 27, bandwidth: None, unreserved_share: 2.0 };
 //! let mut controller = Controller::new(Arc::new(capacity), limits, Vec::new());
 //! let prices = Load { shape: Shape::new(256, 4), rate: 200_000.0 };
 //! match controller.add(Demand::by_rate("prices", prices)) {

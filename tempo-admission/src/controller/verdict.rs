@@ -34,7 +34,11 @@ pub struct Refusal {
 #[non_exhaustive]
 pub enum Reason {
     /// Too little of the workers' time is left.
-    #[error("worker time: it needs a share of {}%, and {}% is left", Figure(*needed), Figure(*left))]
+    #[error(
+        "worker time: it needs a share of {}%, and {}% is left",
+        Figure(*needed),
+        Figure(*left)
+    )]
     WorkerTime {
         /// The share that it would take.
         needed: f64,

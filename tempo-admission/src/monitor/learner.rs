@@ -11,7 +11,7 @@ use crate::{Capacity, Event, FitError, Load, Observation, Sample, Shape, Work};
 
 /// Below this much of a worker, time goes on cold caches and says little about costs. A guess.
 const TELLING_TIME: f64 = 0.1;
-/// Costs have drifted when they are off by this factor, or by the margin twice over if that is more.
+/// Costs have drifted when they are off by this factor, or by the margin squared if that is more.
 const DRIFT: f64 = 1.5;
 /// A sample that is off by more than this factor shows a disturbance, not a cost.
 const OUTLIER: f64 = 4.0;
