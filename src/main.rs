@@ -1,6 +1,7 @@
 //! The `tempo` command.
 
 mod bench;
+mod calibrate;
 mod cli;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ enum Command {
     Pub(cli::Publish),
     Sub(cli::Subscribe),
     Request(cli::Request),
+    Calibrate(calibrate::Calibrate),
     Bench(bench::Bench),
 }
 
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
         Command::Pub(command) => command.run(),
         Command::Sub(command) => command.run(),
         Command::Request(command) => command.run(),
+        Command::Calibrate(command) => command.run(),
         Command::Bench(command) => command.run(),
     };
     cli::exit_code(outcome)

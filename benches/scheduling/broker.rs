@@ -4,14 +4,12 @@
 //! idle cores. The second case gives the broker far more to do for each message, and the generator
 //! no more: every subject is new, and must be matched against wildcards that fail only at the end.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tempo_broker::{Broker, Config};
-use tempo_load::{Stream, StreamOutcome, Workload};
+use tempo_load::{Stream, StreamOutcome, Workload, near_misses};
 
 use crate::case::{Case, Contender};
 use crate::threads;
@@ -19,7 +17,7 @@ use crate::threads;
 const PUBLISHERS: usize = 8;
 const PAYLOAD: usize = 128;
 /// How every subject begins.
-const PREFIX: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+const PREFIX: &str = "a.b.c.d.e.f";
 
 const WARM_UP: Duration = Duration::from_millis(80);
 const MEASURED: Duration = Duration::from_millis(120);
@@ -27,21 +25,19 @@ const MEASURED: Duration = Duration::from_millis(120);
 const OVERHEAD: Duration = Duration::from_millis(60);
 
 pub fn cases() -> [Case; 2] {
-    let patterns = near_misses();
+    let decoys = near_misses(PREFIX);
     [
-        case(format!("{PUBLISHERS} floods of {PAYLOAD} B"), floods("flood", 1), Vec::new()),
+        case(format!("{PUBLISHERS} floods of {PAYLOAD} B"), floods("flood", 1)),
         case(
-            format!("{PUBLISHERS} floods past {} wildcard patterns", patterns.len()),
-            floods(&PREFIX.join("."), 1_000),
-            patterns,
+            format!("{PUBLISHERS} floods past {} wildcard patterns", decoys.len()),
+            Workload { decoys, ..floods(PREFIX, 1_000) },
         ),
     ]
 }
 
-fn case(about: String, workload: Workload, idle_patterns: Vec<String>) -> Case {
-    let round = move |workers| {
-        delivery_rate(workers, &workload, &idle_patterns).expect("the broker's round failed")
-    };
+fn case(about: String, workload: Workload) -> Case {
+    let round =
+        move |workers| delivery_rate(workers, &workload).expect("the broker's round failed");
     Case {
         part: "Broker",
         workload: about,
@@ -58,34 +54,15 @@ fn floods(prefix: &str, subjects: u32) -> Workload {
     Workload { warm_up: WARM_UP, duration: MEASURED, ..Workload::new((0..PUBLISHERS).map(flood)) }
 }
 
-/// Every way to put wildcards into [`PREFIX`], each with an ending that no subject has.
-fn near_misses() -> Vec<String> {
-    PREFIX.iter().rfold(vec!["*.unused".to_owned()], |endings, &literal| {
-        let after = |token| endings.iter().map(move |ending| format!("{token}.{ending}"));
-        after(literal).chain(after("*")).collect()
-    })
-}
-
 /// Messages a second through a new broker. It is an error if any is lost or out of order.
-fn delivery_rate(workers: usize, workload: &Workload, idle_patterns: &[String]) -> Result<f64> {
+fn delivery_rate(workers: usize, workload: &Workload) -> Result<f64> {
     let workers = NonZeroUsize::new(workers);
     let broker = Broker::start(Config { port: 0, workers, ..Config::default() })?;
-    let _idler = subscribe(&broker, idle_patterns)?;
+
     let outcome = tempo_load::run(workload, &broker.url().parse()?, |_| {})?;
     ensure!(outcome.disconnections == 0, "{} clients were disconnected", outcome.disconnections);
     let rate = |StreamOutcome { subject, lost, disordered, throughput, .. }| {
         throughput.with_context(|| format!("{subject}: {lost} lost, {disordered} out of order"))
     };
     outcome.streams.into_iter().map(rate).sum()
-}
-
-/// A connection whose subscriptions the broker has taken in.
-fn subscribe(broker: &Broker, patterns: &[String]) -> Result<TcpStream> {
-    let subscription = |(sid, pattern)| format!("SUB {pattern} {sid}\r\n");
-    let script: String = patterns.iter().enumerate().map(subscription).collect();
-    let mut socket = TcpStream::connect(broker.local_addr())?;
-    socket.write_all(format!("CONNECT {{\"verbose\":false}}\r\n{script}PING\r\n").as_bytes())?;
-    let after_info = BufReader::new(&socket).lines().nth(1).context("the broker hung up")??;
-    ensure!(after_info == "PONG", "the broker answered {after_info}");
-    Ok(socket)
 }

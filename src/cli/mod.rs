@@ -6,6 +6,7 @@ pub mod output;
 mod publish;
 mod request;
 mod serve;
+pub mod signals;
 pub mod state;
 mod subscribe;
 

@@ -8,11 +8,11 @@ use std::{fs, io, process, thread};
 use anyhow::{Context, Result};
 use clap::Args;
 use tempo_broker::{Broker, Config};
-use tokio::runtime::{self, Runtime};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+
 use tracing::{Level, debug, info, warn};
 
 use super::output::Output;
+use super::signals::StopSignals;
 
 /// Run a broker
 #[derive(Args)]
@@ -126,31 +126,4 @@ fn host(text: &str) -> Result<IpAddr> {
 fn port(text: &str) -> Result<u16> {
     let port = text.parse().ok().and_then(tempo_broker::parse_port);
     port.context("expected a port up to 65535, or -1 for any free one")
-}
-
-/// SIGINT and SIGTERM, which no longer end the process once this exists.
-struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-    runtime: Runtime,
-}
-
-impl StopSignals {
-    fn install() -> io::Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_io().build()?;
-        let _context = runtime.enter();
-        let interrupt = signal(SignalKind::interrupt())?;
-        let terminate = signal(SignalKind::terminate())?;
-        Ok(Self { interrupt, terminate, runtime })
-    }
-
-    /// Blocks until the next of them, and returns its name.
-    fn wait(&mut self) -> &'static str {
-        self.runtime.block_on(async {
-            tokio::select! {
-                _ = self.interrupt.recv() => "SIGINT",
-                _ = self.terminate.recv() => "SIGTERM",
-            }
-        })
-    }
 }

@@ -8,7 +8,6 @@ use etcetera::base_strategy::{BaseStrategy, Xdg};
 
 /// The `--state-dir` option.
 #[derive(Args)]
-#[allow(dead_code)]
 pub struct StateDir {
     /// The folder for the calibration and saved topics [default: ~/.local/state/tempo]
     #[arg(long = "state-dir", value_name = "DIR")]
@@ -17,7 +16,6 @@ pub struct StateDir {
 
 impl StateDir {
     /// The chosen folder, or else the default one. It may not exist yet.
-    #[allow(dead_code)]
     pub fn path(&self) -> Result<PathBuf> {
         let path = self.chosen.clone().or_else(default_folder);
         path.context("there is no home folder to keep state in; give --state-dir")

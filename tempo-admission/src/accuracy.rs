@@ -22,6 +22,8 @@ pub struct Guess {
 
 /// Each part of the samples is judged by a fit on the others.
 const FOLDS: usize = 4;
+/// Judging more samples than this takes longer, and changes little.
+const ENOUGH: usize = 400;
 
 impl Accuracy {
     /// Judges `estimator` on `samples`, which should be new to it.
@@ -34,16 +36,29 @@ impl Accuracy {
         accuracy
     }
 
-    /// Judges `method` on every one of `samples`, each time having learnt from others.
+    /// Judges `method` on `samples`, each time having learnt only from others.
     pub fn held_out(method: Method, samples: &[Sample]) -> Self {
+        Self::after(samples.len(), method, samples)
+    }
+
+    /// As [`held_out`](Self::held_out), having learnt from no more than `lessons` samples.
+    pub fn after(lessons: usize, method: Method, samples: &[Sample]) -> Self {
         let mut accuracy = Self::default();
-        for fold in 0..FOLDS {
+        for fold in (0..FOLDS).take(ENOUGH.div_ceil(samples.len().div_ceil(FOLDS).max(1))) {
             let others = samples.iter().enumerate().filter(|(index, _)| index % FOLDS != fold);
+            // Each fold starts elsewhere, so that a few lessons are not always the same few.
+            let others = others.cycle().skip(samples.len() * fold / FOLDS);
+            let others = others.take(lessons.min(Self::lessons(samples)));
             if let Some(estimator) = method.fit(others.map(|(_, sample)| sample)) {
                 accuracy.judge(&*estimator, samples.iter().skip(fold).step_by(FOLDS));
             }
         }
         accuracy
+    }
+
+    /// How many of `samples` are left to learn from while some are held out.
+    pub fn lessons(samples: &[Sample]) -> usize {
+        samples.len() - samples.len().div_ceil(FOLDS)
     }
 
     /// The relative error in R_max that this `fraction` of the predictions stay within.

@@ -32,6 +32,7 @@ mod figures;
 mod linear;
 mod model;
 mod monitor;
+mod progress;
 mod sample;
 mod state;
 #[cfg(any(test, feature = "synthetic"))]
@@ -49,6 +50,7 @@ pub use estimators::{Estimator, Method};
 pub use event::Event;
 pub use model::{Contender, achieved_rates};
 pub use monitor::{Monitor, Reading, Refit};
+pub use progress::Progress;
 pub use sample::{Observation, Sample};
 pub use state::{State, StateError, StateFlaw, load_state, save_state};
 pub use traffic::{Load, Shape, Work};

@@ -9,6 +9,9 @@ use crate::frames::encode_reply;
 use crate::schedule::{Nanos, Schedule};
 use crate::{Error, Reply, Stream};
 
+/// In a longer run of messages, each one that is timed stands for those just after it.
+const TIMED_PER_RUN: u64 = 32;
+
 /// One stream's totals, shared by all threads and updated once per read or write.
 #[derive(Default)]
 #[repr(align(128))]
@@ -37,9 +40,14 @@ impl Stopwatch {
     }
 
     fn record(&mut self, run: &Run, now: Nanos) {
-        let due = (0..run.count).map(|index| self.schedule.due(run.first.plus(index)));
-        for due in due.filter(|&due| due >= self.from) {
-            self.latencies.saturating_record(now.saturating_sub(due));
+        // At millions a second, timing each message would take longer than reading it.
+        let step = run.count.div_ceil(TIMED_PER_RUN).max(1);
+        for index in (0..run.count).step_by(step as usize) {
+            let due = self.schedule.due(run.first.plus(index));
+            if due >= self.from {
+                let count = step.min(run.count - index);
+                self.latencies.saturating_record_n(now.saturating_sub(due), count);
+            }
         }
     }
 }

@@ -38,4 +38,4 @@ pub use client::Server;
 pub use error::Error;
 pub use outcome::{Latency, Outcome, StreamOutcome};
 pub use run::{Phase, run};
-pub use workload::{Clients, Pace, Reply, Spread, Storm, Stream, Workload};
+pub use workload::{Clients, Pace, Reply, Spread, Storm, Stream, Workload, near_misses};

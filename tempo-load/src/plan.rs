@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use crate::frames::inbox;
 use crate::inbox::Inbox;
 use crate::stamp::Stamp;
-use crate::{Clients, Spread, Stream};
+use crate::{Clients, Spread, Stream, Workload};
 
 /// What one connection does.
 #[derive(Default)]
 pub struct Role {
     /// Its `SUB` commands.
     pub script: String,
-    subscriptions: usize,
+    last_sid: usize,
     /// The first message of each stream that it publishes.
     pub publishes: Vec<Stamp>,
     pub inboxes: Vec<Inbox>,
@@ -40,15 +40,15 @@ impl Role {
     }
 
     fn subscribe(&mut self, interest: &str) {
-        self.subscriptions += 1;
-        self.script += &format!("SUB {interest} {}\r\n", self.subscriptions);
+        self.last_sid += 1;
+        self.script += &format!("SUB {interest} {}\r\n", self.last_sid);
     }
 }
 
-/// One role for each connection that `streams` need.
-pub fn roles(streams: &[Stream]) -> Vec<Role> {
+/// One role for each connection that `workload` needs.
+pub fn roles(workload: &Workload) -> Vec<Role> {
     let mut cast = Cast::default();
-    for (index, stream) in streams.iter().enumerate() {
+    for (index, stream) in workload.streams.iter().enumerate() {
         let subject = &stream.subject;
         let everything =
             if stream.subjects == 1 { subject.clone() } else { format!("{subject}.*") };
@@ -61,6 +61,7 @@ pub fn roles(streams: &[Stream]) -> Vec<Role> {
         });
         cast.assign(stream, &stream.subscribers, |role, member| {
             role.inboxes.push(Inbox::subscriber(index, stream));
+            role.last_sid += if stream.distinct_sids { member } else { 0 };
             match stream.spread {
                 Spread::Everyone => role.subscribe(&everything),
                 Spread::Queue => role.subscribe(&format!("{everything} workers")),
@@ -76,6 +77,10 @@ pub fn roles(streams: &[Stream]) -> Vec<Role> {
             role.inboxes.push(Inbox::bystander(index));
             role.subscribe(&everything);
         });
+    }
+    if !workload.decoys.is_empty() {
+        let holder = cast.roles.push_mut(Role::default());
+        workload.decoys.iter().for_each(|pattern| holder.subscribe(pattern));
     }
     cast.roles
 }

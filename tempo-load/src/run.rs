@@ -1,11 +1,12 @@
 //! A run from start to end: connect, warm up, measure, drain, and add up.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use crate::client::LOGINS_AT_ONCE;
 use crate::driver::Driver;
@@ -21,6 +22,8 @@ const GLANCE: Duration = Duration::from_millis(20);
 const LONGEST_DRAIN: u32 = 10;
 /// The use of a core from which the generator counts as saturated.
 const SATURATED: f64 = 0.92;
+/// What the generator's threads are called, which tells them from a server in the same process.
+const THREAD_NAME: &str = "tempo-load";
 
 /// The stages of a run, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +61,7 @@ pub fn run(
     progress(Phase::Connecting);
     system::allow_many_files();
     let memory_at_first = server.pid.and_then(system::resident_bytes);
-    let roles = plan::roles(&workload.streams);
+    let roles = plan::roles(workload);
     let mut clients = Vec::new();
     for group in roles.chunks(LOGINS_AT_ONCE) {
         clients.extend(server.log_in(group.iter().map(|role| &role.script))?);
@@ -80,14 +83,14 @@ pub fn run(
     let priority_refused = &AtomicBool::new(false);
     let (before, after, stopwatches) = thread::scope(|scope| {
         let drive = |(urgency, driver): (Urgency, _)| {
-            scope.spawn(move || {
+            spawn(scope, move || {
                 priority_refused.fetch_or(!system::set_urgency(urgency), Relaxed);
                 shared.attempt(Driver::run(driver))
             })
         };
         let threads: Vec<_> = drivers.into_iter().rev().map(drive).collect();
         for (&storm, done) in workload.storms.iter().zip(&shared.storms) {
-            scope.spawn(move || shared.attempt(storm::blow(storm, server, shared, done)));
+            spawn(scope, move || shared.attempt(storm::blow(storm, server, shared, done)));
         }
         shared.watch_until(workload.warm_up);
         progress(Phase::Measuring);
@@ -128,6 +131,14 @@ pub fn run(
             || total(&generator) > Some(SATURATED * cores as f64),
         priority_refused: priority_refused.load(Relaxed),
     })
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> ScopedJoinHandle<'scope, T> {
+    let thread = thread::Builder::new().name(THREAD_NAME.to_owned());
+    thread.spawn_scoped(scope, work).expect("the system has a thread to spare")
 }
 
 /// What the threads of a run have in common.
@@ -269,8 +280,11 @@ impl Sample {
             sent: shared.tallies.iter().map(|tally| tally.sent.load(Relaxed)).collect(),
             delivered: shared.tallies.iter().map(|tally| tally.delivered.load(Relaxed)).collect(),
             storms: shared.storms.iter().map(|done| done.load(Relaxed)).collect(),
-            generator_cpu: system::cpu_by_thread(std::process::id()),
-            server_cpu: server.pid.map(system::cpu_by_thread).unwrap_or_default(),
+            generator_cpu: system::cpu_by_thread(std::process::id(), |name| name == THREAD_NAME),
+            server_cpu: server
+                .pid
+                .map(|pid| system::cpu_by_thread(pid, |name| name != THREAD_NAME))
+                .unwrap_or_default(),
             server_memory: server.pid.and_then(system::resident_bytes),
         }
     }

@@ -77,10 +77,13 @@ pub(crate) fn tune(socket: &TcpStream) -> io::Result<()> {
     Ok(())
 }
 
-/// The CPU time of each thread of a process. Unlike `stat`, `schedstat` is finer than 10 ms.
-pub(crate) fn cpu_by_thread(pid: u32) -> HashMap<u32, Duration> {
+/// The CPU time of a process's threads, chosen by name. Unlike `stat`, `schedstat` is finer than
+/// 10 ms.
+pub(crate) fn cpu_by_thread(pid: u32, is_wanted: fn(&str) -> bool) -> HashMap<u32, Duration> {
     let cpu = |thread: fs::DirEntry| {
-        let stats = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        let read = |file| fs::read_to_string(thread.path().join(file)).ok();
+        read("comm").filter(|name| is_wanted(name.trim_end()))?;
+        let stats = read("schedstat")?;
         let nanos = stats.split(' ').next()?.parse().ok()?;
         Some((thread.file_name().to_str()?.parse().ok()?, Duration::from_nanos(nanos)))
     };

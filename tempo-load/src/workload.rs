@@ -15,6 +15,8 @@ pub struct Workload {
     pub streams: Vec<Stream>,
     /// Work other than messages.
     pub storms: Vec<Storm>,
+    /// Patterns that match no message, held by a connection of their own.
+    pub decoys: Vec<String>,
     /// How long traffic flows before measuring starts.
     pub warm_up: Duration,
     /// How long to measure.
@@ -48,6 +50,9 @@ pub struct Stream {
     pub bystanders: Clients,
     /// Which subscribers get each message.
     pub spread: Spread,
+    /// Whether each subscriber numbers its subscription differently, so that no two get the same
+    /// bytes.
+    pub distinct_sids: bool,
     /// Whether the stream is there to measure latency, and gets a thread that preempts the others.
     pub probe: bool,
     /// Whether the server may drop messages. The run does not wait for such a stream to drain.
@@ -115,10 +120,25 @@ impl Workload {
         Self {
             streams: streams.into_iter().collect(),
             storms: Vec::new(),
+            decoys: Vec::new(),
             warm_up: Duration::from_millis(250),
             duration: Duration::from_secs(1),
             patience: Duration::from_secs(3),
         }
+    }
+
+    /// Adds a last stream that keeps this many of a server's threads busy, at next to no cost to
+    /// the generator: each message must be tried against hundreds of patterns, and matches none.
+    pub fn with_ballast(mut self, threads: usize) -> Self {
+        const PREFIX: &str = "a.b.c.d.e.f.g.h";
+        self.decoys.extend(near_misses(PREFIX).iter().map(|ending| format!("ballast.{ending}")));
+        self.streams.push(Stream {
+            subjects: 1_000,
+            publishers: threads.into(),
+            subscribers: 0.into(),
+            ..Stream::flood(format!("ballast.{PREFIX}.x"), 64)
+        });
+        self
     }
 
     /// Checks the limits, as [`run`](crate::run) does before it connects.
@@ -156,6 +176,7 @@ impl Stream {
             subscribers: 1.into(),
             bystanders: 0.into(),
             spread: Spread::Everyone,
+            distinct_sids: false,
             probe: false,
             lossy: false,
             ordered: true,
@@ -253,6 +274,14 @@ impl Storm {
         let (Self::Subscriptions(rate) | Self::Connections(rate)) = self;
         rate
     }
+}
+
+/// Every way to put wildcards into `prefix`, each with an ending that no stream's subject has.
+pub fn near_misses(prefix: &str) -> Vec<String> {
+    prefix.rsplit('.').fold(vec!["*.unused".to_owned()], |endings, literal| {
+        let after = |token| endings.iter().map(move |ending| format!("{token}.{ending}"));
+        after(literal).chain(after("*")).collect()
+    })
 }
 
 fn is_rate(rate: f64) -> bool {

@@ -13,7 +13,7 @@ use smartcore::tree::decision_tree_regressor::{
 
 use super::tariff::{TRAITS, Tariff, traits};
 use super::{Estimator, Matrix, matrix};
-use crate::{Load, Sample, Shape};
+use crate::{Load, Sample};
 
 const TREES: usize = 16;
 const TREE_LEAF: usize = 8;
@@ -46,7 +46,7 @@ impl<Model: Predictor<Matrix, Vec<f64>> + Send + Sync> Estimator for Regression<
         if loads.is_empty() {
             return Vec::new();
         }
-        let rows = matrix(loads.iter().map(|load| features(load.shape)));
+        let rows = matrix(features(loads.to_vec()));
         let corrections = self.model.predict(&rows).expect("the rows are as in training");
         let cost = |(load, fix): (&Load, f64)| self.tariff.cost(load.shape) * fix.exp();
         loads.iter().zip(corrections).map(cost).collect()
@@ -56,12 +56,19 @@ impl<Model: Predictor<Matrix, Vec<f64>> + Send + Sync> Estimator for Regression<
 fn lessons(tariff: &Tariff, samples: &[&Sample]) -> (Matrix, Vec<f64>) {
     let topics = || samples.iter().flat_map(|sample| sample.saturated());
     let corrections = topics().map(|topic| (topic.cost() / tariff.cost(topic.load.shape)).ln());
-    (matrix(topics().map(|topic| features(topic.load.shape))), corrections.collect())
+    let rows = samples.iter().flat_map(|sample| features(sample.saturated_loads()));
+    (matrix(rows), corrections.collect())
 }
 
-const FEATURES: usize = TRAITS + 1;
+const FEATURES: usize = TRAITS + 3;
 
-fn features(shape: Shape) -> [f64; FEATURES] {
-    let [size, fanout, publishers, reply, uniform] = traits(shape);
-    [size, fanout, publishers, reply, uniform, size + fanout]
+/// Each topic's own traits, and the size of its company, with which it shares the caches. Rates
+/// are left out, so that a topic's price can be turned round into its highest rate.
+fn features(loads: Vec<Load>) -> impl Iterator<Item = [f64; FEATURES]> {
+    let connections: usize = loads.iter().map(|l| l.shape.fanout + l.shape.publishers).sum();
+    let [topics, connections] = [loads.len(), connections].map(|count| (count as f64).ln_1p());
+    loads.into_iter().map(move |load| {
+        let [size, fanout, publishers, reply, uniform] = traits(load.shape);
+        [size, fanout, publishers, reply, uniform, size + fanout, topics, connections]
+    })
 }
