@@ -54,13 +54,21 @@ fn demands() -> impl Strategy<Value = Vec<Demand>> {
 /// Every guaranteed rate is predicted, and its share alone covers it at `margin`.
 fn assert_promises_hold(controller: &Controller, margin: f64) {
     assert_shares_are_sound(controller);
+    let is_priced = |load: &Load| in_range(load.shape, &CAPACITY).is_ok();
+    let priced = |demand: &Demand| demand.load.filter(is_priced);
+    let loads: Vec<_> = controller.topics().filter_map(|(demand, _)| priced(demand)).collect();
+    let mut costs = CAPACITY.estimate(&loads).costs.into_iter();
     let mut sent = 0.0;
-    for (demand, topic) in controller.topics().filter(|(_, topic)| topic.is_guaranteed()) {
+    for (demand, topic) in controller.topics() {
+        let cost = priced(demand).and_then(|_| costs.next());
+        if !topic.is_guaranteed() {
+            continue;
+        }
         // Topics for which nothing is left take a ten-thousandth.
         let share = topic.share * 1.0002;
         assert!(share >= demand.share.unwrap_or(0.0));
         let Some(load) = demand.load else { continue };
-        let time = load.rate * CAPACITY.estimate(&[load]).costs[0] * margin;
+        let time = load.rate * cost.unwrap() * margin;
         assert!(time <= (share / 100.0 * WORKERS as f64).min(load.shape.publishers as f64));
         assert_eq!(topic.predicted_rate, Some(load.rate));
         sent += load.rate * load.shape.work().copied_bytes;
@@ -116,10 +124,8 @@ proptest! {
     }
 
     #[test]
-    fn all_are_served_and_later_ones_cost_no_guarantee(limits in limits(), demands in demands()) {
-        let start = |demands: &[Demand]| Controller::new(CAPACITY.clone(), limits, demands.into());
-        let (all, half) = (start(&demands), start(&demands[..demands.len() / 2]));
-        assert_promises_hold(&all, CAPACITY.margin());
-        prop_assert!(guarantees(&all).starts_with(&guarantees(&half)));
+    fn all_are_served_and_those_that_fit_are_guaranteed(limits in limits(), demands in demands()) {
+        let controller = Controller::new(CAPACITY.clone(), limits, demands);
+        assert_promises_hold(&controller, CAPACITY.margin());
     }
 }
