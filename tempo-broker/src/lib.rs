@@ -43,6 +43,10 @@ pub use broker::{Broker, StartError};
 pub use config::{
     Config, ConfigError, Limits, TopicConfig, Unreserved, WhenSlow, parse_host, parse_port,
 };
-pub use control::this_machine;
+pub use control::{
+    CalibrationSource, Events, Origin, Page, Plan, Removal, SavedTopicsError, TopicStatus, Verdict,
+    this_machine,
+};
 pub use stats::{Cause, Stats, TopicStats};
+pub use tempo_admission::{Calibration, Event, Reason, Refusal, Shape};
 pub use tempo_core::Usage;

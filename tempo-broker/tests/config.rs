@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use tempo_broker::{Config, Limits, TopicConfig, Unreserved, WhenSlow};
+use tempo_broker::{CalibrationSource, Config, Limits, TopicConfig, Unreserved, WhenSlow};
 
 #[track_caller]
 fn assert_rejected(text: &str, line: usize, words: &str) {
@@ -81,6 +81,7 @@ fn every_key_is_read() {
         port: 0,
         workers: NonZeroUsize::new(3),
         state_dir: Some("/var/lib/tempo".into()),
+        calibration: CalibrationSource::StateDir,
         limits: Limits {
             memory: 2 << 30,
             max_payload: 65_536,
@@ -189,6 +190,8 @@ fn a_rate_comes_with_a_size_and_the_rest_with_a_rate() {
         ("", 2, "give it a share, or a rate and a size"),
         ("rate = 5", 4, "a rate needs a size"),
         ("share = 1\nfanout = 4", 5, "add a rate, or leave fanout out"),
+        ("share = 1\nuniform = true", 5, "add a rate, or leave uniform out"),
+        ("rate = 5\nsize = 1\nreply_size = 1\nuniform = true", 7, "a subject of its own"),
         ("rate = '5/s'", 4, "plain number"),
         ("size = 1\nrate = 0", 5, "from 0.001 to"),
         ("size = 1\nrate = nan", 5, "from 0.001 to"),
@@ -243,6 +246,7 @@ fn shares_that_add_up_to_the_limit_on_paper_fit() {
 fn a_bad_pattern_is_found_on_its_own_line() {
     let text = "[[topic]]\nname = 'a'\nshare = 1\nsubjects = [\n'a',\n'a.>.b',\n]";
     assert_rejected(text, 6, "`>` is not its last token");
+    assert_rejected(&topic("a", "$TEMPO.events.>", "1"), 3, "the broker's own");
     assert_rejected(&topic("a", "a..b", "1"), 3, "empty token");
     assert_rejected(&topic("a", "a, b", "1"), 3, "white space");
     assert_rejected(&topic("a", &["a"; 65].join("."), "1"), 3, "at most 64");

@@ -17,12 +17,15 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use topic::{TopicConfig, WhenSlow};
+pub(crate) use topic_rules::{check_topics, clashes};
 pub use values::{parse_host, parse_port};
+
+use crate::control::CalibrationSource;
 
 const MIB: usize = 1 << 20;
 
 /// The percentage of the workers' time that no topic can reserve.
-const MIN_UNRESERVED_SHARE: f64 = 2.0;
+pub(crate) const MIN_UNRESERVED_SHARE: f64 = 2.0;
 
 /// Everything a broker needs to start. The default listens on `127.0.0.1:4222` and has no topics.
 ///
@@ -53,6 +56,9 @@ pub struct Config {
     /// time are saved. With `None`, the broker writes no files.
     #[serde(deserialize_with = "values::folder")]
     pub state_dir: Option<PathBuf>,
+    /// The measurements by which rates are admitted. A file cannot set this.
+    #[serde(skip)]
+    pub calibration: CalibrationSource,
     /// Bounds on memory, sizes and waiting.
     pub limits: Limits,
     /// Settings for the traffic that belongs to no topic.
@@ -95,6 +101,7 @@ impl Default for Config {
             port: 4222,
             workers: None,
             state_dir: None,
+            calibration: CalibrationSource::default(),
             limits: Limits::default(),
             unreserved: Unreserved::default(),
             topics: Vec::new(),

@@ -24,7 +24,7 @@ pub(super) struct PatternId {
 }
 
 /// Two ambiguous patterns, the earlier first. All patterns must be valid.
-pub(super) fn find_ambiguity(topics: &[TopicConfig]) -> Option<(PatternId, PatternId)> {
+pub(super) fn find_ambiguity(topics: &[&TopicConfig]) -> Option<(PatternId, PatternId)> {
     let mut groups = BTreeMap::<Shape, Vec<Pattern>>::new();
     for (topic, config) in topics.iter().enumerate() {
         for (index, text) in config.subjects.iter().enumerate() {

@@ -49,11 +49,11 @@ pub(super) fn check(config: &Config, line_of: &dyn Fn(Place) -> Option<usize>) -
     rules.process()?;
     rules.limits_in_range()?;
     rules.limits_agree()?;
-    topic_rules::check(&config.topics, &config.limits, line_of)?;
+    topic_rules::check(&Vec::from_iter(&config.topics), Some(&config.limits), line_of)?;
     rules.total_share()
 }
 
-pub(super) type Verdict = Result<(), ConfigError>;
+pub(crate) type Verdict = Result<(), ConfigError>;
 
 struct Rules<'a> {
     config: &'a Config,

@@ -33,6 +33,9 @@ pub struct TopicConfig {
     /// The bytes with which each subscriber answers, if the messages are requests.
     #[serde(default, deserialize_with = "values::bytes", skip_serializing_if = "Option::is_none")]
     pub reply_size: Option<usize>,
+    /// Whether every message has the same subject and size, which makes small ones much cheaper.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uniform: bool,
     /// Whether a reply to one of its requests travels in this topic too.
     #[serde(default = "replies_by_default")]
     pub replies: bool,
@@ -57,6 +60,7 @@ impl TopicConfig {
             fanout: None,
             publishers: None,
             reply_size: None,
+            uniform: false,
             replies: replies_by_default(),
             when_slow: WhenSlow::default(),
         }
@@ -80,9 +84,19 @@ impl TopicConfig {
             fanout: self.fanout.unwrap_or(1),
             publishers: self.publishers.unwrap_or(1),
             reply_size: self.reply_size,
-            uniform: false,
+            uniform: self.uniform,
         };
         Some(Load { shape, rate: self.rate? })
+    }
+
+    /// Whether they are equal, taking a default to be the same as its value.
+    pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
+        let spelled_out = |topic: &Self| Self {
+            fanout: topic.fanout.or(Some(1)),
+            publishers: topic.publishers.or(Some(1)),
+            ..topic.clone()
+        };
+        spelled_out(self) == spelled_out(other)
     }
 }
 
@@ -91,7 +105,7 @@ fn replies_by_default() -> bool {
 }
 
 /// What happens once a subscriber's backlog has reached [`max_pending`](crate::Limits::max_pending).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum WhenSlow {
     /// Slow its publishers while that delays nobody else; otherwise disconnect it.

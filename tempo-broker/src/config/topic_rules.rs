@@ -16,10 +16,40 @@ const SHARES: RangeInclusive<f64> = 0.0001..=100.0 - MIN_UNRESERVED_SHARE;
 const RATES: RangeInclusive<f64> = 0.001..=1e12;
 const MAX_FANOUT: usize = 1_000_000_000;
 
-/// Reports the first mistake in `topics`. Whether they fit the machine is another question.
-pub(super) fn check(
-    topics: &[TopicConfig],
+/// Reports the first mistake in `topics`, or with no `limits`, the first that none would allow.
+/// Whether they fit the machine is another question.
+pub(crate) fn check_topics(topics: &[&TopicConfig], limits: Option<&Limits>) -> Verdict {
+    check(topics, limits, &|_| None)
+}
+
+/// For each of `others`, what rules it out beside `topics`. Each set must be valid by itself.
+pub(crate) fn clashes(
+    topics: &[&TopicConfig],
+    others: &[&TopicConfig],
     limits: &Limits,
+) -> Vec<Option<ConfigError>> {
+    let (room, surplus) = others.split_at(others.len().min(MAX_TOPICS - topics.len()));
+    let mut found = Vec::with_capacity(others.len());
+    // Clashes are rare, so halving finds them in few checks.
+    let mut parts = vec![room];
+    while let Some(part) = parts.pop() {
+        match check_topics(&[topics, part].concat(), Some(limits)) {
+            Err(_) if part.len() > 1 => {
+                let (first, second) = part.split_at(part.len() / 2);
+                parts.extend([second, first]);
+            }
+            verdict => found.extend(part.iter().map(|_| verdict.clone().err())),
+        }
+    }
+    let message = format!("the limit of {MAX_TOPICS} topics");
+    found
+        .extend(surplus.iter().map(|_| Some(ConfigError { line: None, message: message.clone() })));
+    found
+}
+
+pub(super) fn check(
+    topics: &[&TopicConfig],
+    limits: Option<&Limits>,
     line_of: &dyn Fn(Place) -> Option<usize>,
 ) -> Verdict {
     let rules = Rules { topics, limits, line_of };
@@ -31,8 +61,8 @@ pub(super) fn check(
 }
 
 struct Rules<'a> {
-    topics: &'a [TopicConfig],
-    limits: &'a Limits,
+    topics: &'a [&'a TopicConfig],
+    limits: Option<&'a Limits>,
     line_of: &'a dyn Fn(Place) -> Option<usize>,
 }
 
@@ -91,6 +121,8 @@ impl Rules<'_> {
                         "{pattern:?} is not a valid pattern: {flaw}; a pattern is tokens \
                          joined by dots, where `*` matches one token and a final `>` the rest"
                     )
+                } else if pattern.starts_with("$TEMPO.") {
+                    format!("{pattern:?} cannot be reserved: `$TEMPO.>` is the broker's own")
                 } else if length > MAX_TOKENS {
                     format!("a pattern has {length} tokens; at most {MAX_TOKENS} are allowed")
                 } else {
@@ -142,12 +174,13 @@ type Flaw = (&'static str, String);
 
 fn incomplete(topic: &TopicConfig) -> Option<Flaw> {
     let traffic = [
-        ("size", topic.size),
-        ("fanout", topic.fanout),
-        ("publishers", topic.publishers),
-        ("reply_size", topic.reply_size),
+        ("size", topic.size.is_some()),
+        ("fanout", topic.fanout.is_some()),
+        ("publishers", topic.publishers.is_some()),
+        ("reply_size", topic.reply_size.is_some()),
+        ("uniform", topic.uniform),
     ];
-    let stray = traffic.iter().find(|(_, value)| value.is_some() && topic.rate.is_none());
+    let stray = traffic.iter().find(|&&(_, is_set)| is_set && topic.rate.is_none());
     Some(if topic.share.is_none() && topic.rate.is_none() {
         ("name", "it reserves nothing; give it a share, or a rate and a size".to_owned())
     } else if let Some(&(key, _)) = stray {
@@ -156,12 +189,16 @@ fn incomplete(topic: &TopicConfig) -> Option<Flaw> {
         ("rate", "a rate needs a size: the bytes in each message".to_owned())
     } else if topic.reply_size.is_some() && !topic.replies {
         ("reply_size", "reply_size reserves time for replies, but replies is false".to_owned())
+    } else if topic.reply_size.is_some() && topic.uniform {
+        ("uniform", "requests are not uniform: each reply has a subject of its own".to_owned())
     } else {
         return None;
     })
 }
 
-fn out_of_range(topic: &TopicConfig, limits: &Limits) -> Option<Flaw> {
+fn out_of_range(topic: &TopicConfig, limits: Option<&Limits>) -> Option<Flaw> {
+    let (max_payload, max_connections) =
+        limits.map_or((usize::MAX, usize::MAX), |it| (it.max_payload, it.max_connections));
     let amount = |key, value: Option<f64>, allowed: RangeInclusive<f64>, what| {
         let value = value.filter(|value| !allowed.contains(value))?;
         let (least, most) = allowed.into_inner();
@@ -172,14 +209,14 @@ fn out_of_range(topic: &TopicConfig, limits: &Limits) -> Option<Flaw> {
         Some((key, format!("{key} is {value}; it must be from 1 to {most}")))
     };
     let size = |key, value: Option<usize>| {
-        let value = value.filter(|&value| value > limits.max_payload)?;
-        let [value, most] = [value, limits.max_payload].map(|bytes| exact_size(bytes as u64));
+        let value = value.filter(|&value| value > max_payload)?;
+        let [value, most] = [value, max_payload].map(|bytes| exact_size(bytes as u64));
         Some((key, format!("{key} is {value}; it must be at most max_payload, which is {most}")))
     };
     amount("share", topic.share, SHARES, "a percentage")
         .or_else(|| amount("rate", topic.rate, RATES, "messages a second,"))
         .or_else(|| size("size", topic.size))
         .or_else(|| count("fanout", topic.fanout, MAX_FANOUT))
-        .or_else(|| count("publishers", topic.publishers, limits.max_connections))
+        .or_else(|| count("publishers", topic.publishers, max_connections))
         .or_else(|| size("reply_size", topic.reply_size))
 }

@@ -1,5 +1,93 @@
-//! Admission control in a running broker.
+//! Admission control in a running broker: which topics it has, and what it says about them.
+//!
+//! The [`Roster`](roster::Roster) decides and does no I/O. The [`Steward`] makes its decisions
+//! last and take effect. It sits behind one lock, so no two requests can be given the same room.
+//! One thread brings it the clients' requests and the passing of time.
 
+mod answers;
 mod calibration;
+mod events;
+mod fitter;
+mod plan;
+mod requests;
+mod roster;
+mod saved;
+mod steward;
 
-pub use calibration::this_machine;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+
+pub use self::answers::{Origin, Page, Removal, TopicStatus, Verdict};
+pub use self::calibration::{CalibrationSource, this_machine};
+pub use self::events::Events;
+pub(crate) use self::plan::Opening;
+pub use self::plan::Plan;
+pub use self::saved::SavedTopicsError;
+use self::steward::Steward;
+use crate::hub::Hub;
+
+/// The time between two looks at the counters and at the calibration file.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(crate) struct Control {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Shared {
+    hub: Arc<Hub>,
+    steward: Mutex<Steward>,
+    is_stopping: AtomicBool,
+}
+
+impl Control {
+    /// Takes charge of a `hub` that has the reservations of `opening`.
+    pub fn start(hub: Arc<Hub>, opening: Opening) -> io::Result<Self> {
+        let mut steward = Steward::new(Arc::clone(&hub), opening);
+        // What is wrong from the start is in the log before the broker says that it is ready.
+        steward.tick();
+        let (steward, is_stopping) = (Mutex::new(steward), AtomicBool::new(false));
+        let shared = Arc::new(Shared { hub, steward, is_stopping });
+        let theirs = Arc::clone(&shared);
+        let thread = thread::Builder::new().name("tempo-control".to_owned());
+        Ok(Self { shared, thread: Some(thread.spawn(move || theirs.run())?) })
+    }
+
+    pub fn steward(&self) -> MutexGuard<'_, Steward> {
+        self.shared.steward.lock()
+    }
+
+    /// Finishes the request in hand, and leaves the saved topics to the next broker.
+    pub fn stop(&mut self) -> thread::Result<()> {
+        self.shared.is_stopping.store(true, SeqCst);
+        self.shared.hub.mailbox.interrupt();
+        let outcome = self.thread.take().map_or(Ok(()), JoinHandle::join);
+        self.steward().close_file();
+        outcome
+    }
+}
+
+impl Shared {
+    fn run(&self) {
+        let mut next_tick = Instant::now() + TICK;
+        while !self.is_stopping.load(SeqCst) {
+            let wait = next_tick.saturating_duration_since(Instant::now());
+            if wait.is_zero() {
+                self.steward.lock().tick();
+                next_tick = Instant::now() + TICK;
+            } else if let Some(request) = self.hub.mailbox.take(wait) {
+                let max_payload = self.hub.limits.max_payload;
+                let answer = requests::answer(&mut self.steward.lock(), &request, max_payload);
+                if let Some(reply) = &request.reply {
+                    self.hub.publish(reply, &answer);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Turns samples into a [`Capacity`], in time that the workers do not want.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use tempo_admission::{Capacity, Refit, Sample};
+
+use super::calibration::{CalibrationReader, Uncalibrated};
+use crate::config::Config;
+
+/// A change in what is known of the machine.
+pub(super) enum News {
+    Calibrated(Arc<Capacity>, Arc<[Sample]>),
+    /// The calibration, corrected by live traffic.
+    Refitted(Arc<Capacity>),
+    Uncalibrated(Uncalibrated),
+}
+
+pub(super) struct Fitter {
+    reader: CalibrationReader,
+    /// A calibration that has been read, and is not yet in use.
+    unfitted: Option<Arc<[Sample]>>,
+    /// It holds nothing of the broker's, so nobody need wait for it to end.
+    background: Option<JoinHandle<Option<News>>>,
+    /// Whether the background's work has been overtaken.
+    is_stale: bool,
+}
+
+impl Fitter {
+    pub fn new(config: &Config) -> Self {
+        let reader = CalibrationReader::new(config);
+        Self { reader, unfitted: None, background: None, is_stale: false }
+    }
+
+    /// Fits a new calibration on this thread, for somebody who is waiting for it.
+    pub fn hurry(&mut self) -> Option<News> {
+        self.read().or_else(|| {
+            let samples = self.unfitted.take()?;
+            self.is_stale = true;
+            Some(calibrate(samples))
+        })
+    }
+
+    /// Collects the background's work, or gives it a new calibration or else a `refit`.
+    pub fn poll(&mut self, refit: impl FnOnce() -> Option<Refit>) -> Option<News> {
+        if let Some(news) = self.read() {
+            return Some(news);
+        }
+        if let Some(done) = self.background.take_if(|thread| thread.is_finished())
+            && !self.is_stale
+        {
+            self.unfitted = None;
+            return done.join().ok().flatten();
+        }
+        if self.background.is_some() {
+            return None;
+        }
+        if let Some(samples) = self.unfitted.clone() {
+            self.begin(|| Some(calibrate(samples)));
+        } else if let Some(refit) = refit() {
+            self.begin(|| Some(News::Refitted(Arc::new(refit.run().ok()?))));
+        }
+        None
+    }
+
+    /// Only a calibration that cannot be used is news before it is fitted.
+    fn read(&mut self) -> Option<News> {
+        let samples = self.reader.read_if_new()?;
+        self.is_stale = true;
+        self.unfitted = samples.as_ref().ok().cloned();
+        samples.err().map(News::Uncalibrated)
+    }
+
+    fn begin(&mut self, fit: impl FnOnce() -> Option<News> + Send + 'static) {
+        self.is_stale = false;
+        let thread = thread::Builder::new().name("tempo-fit".to_owned()).spawn(|| {
+            yield_to_everybody();
+            fit()
+        });
+        // With no thread to be had, the next poll tries again.
+        self.background = thread.ok();
+    }
+}
+
+fn calibrate(samples: Arc<[Sample]>) -> News {
+    match Capacity::fit(&samples) {
+        Ok(capacity) => News::Calibrated(Arc::new(capacity), samples),
+        Err(error) => News::Uncalibrated(Uncalibrated::Unusable(error.to_string())),
+    }
+}
+
+/// If this is refused, fitting only competes with the workers for a moment.
+fn yield_to_everybody() {
+    use thread_priority::*;
+
+    // A nice value would not do: a worker that wakes would wait for the end of the time slice.
+    #[cfg(target_os = "linux")]
+    let _ = set_thread_priority_and_policy(
+        thread_native_id(),
+        ThreadPriority::Min,
+        ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle),
+    );
+    #[cfg(not(target_os = "linux"))]
+    let _ = set_current_thread_priority(ThreadPriority::Min);
+}

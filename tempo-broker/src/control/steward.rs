@@ -1,0 +1,169 @@
+//! Carries out the roster's decisions, and holds them against what the broker achieves.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tempo_admission::{Event, Monitor, Reading, Work};
+
+use super::answers::{Removal, TopicStatus, Verdict};
+use super::calibration::Uncalibrated;
+use super::events::{Events, Herald};
+use super::fitter::{Fitter, News};
+use super::plan::Opening;
+use super::roster::{Entry, Roster};
+use super::saved::{SavedTopicsError, TopicsFile};
+use crate::config::TopicConfig;
+use crate::hub::Hub;
+use crate::stats::{Cause, TopicStats};
+
+pub(crate) struct Steward {
+    hub: Arc<Hub>,
+    roster: Roster,
+    file: Option<TopicsFile>,
+    fitter: Fitter,
+    monitor: Monitor,
+    herald: Herald,
+    started: Instant,
+}
+
+impl Steward {
+    pub(super) fn new(hub: Arc<Hub>, Opening { roster, fitter, monitor, file }: Opening) -> Self {
+        let mut herald = Herald::default();
+        herald.announce(&roster.clashes().collect::<Vec<_>>(), &hub);
+        Self { hub, roster, file, fitter, monitor, herald, started: Instant::now() }
+    }
+
+    pub fn check(&mut self, topic: &TopicConfig) -> Verdict {
+        if topic.rate.is_some()
+            && !self.roster.is_calibrated()
+            && let Some(news) = self.fitter.hurry()
+        {
+            self.learn(news);
+        }
+        self.roster.check(topic)
+    }
+
+    pub fn add(&mut self, topic: TopicConfig) -> Verdict {
+        let (mut verdict, name) = (self.check(&topic), topic.name.clone());
+        if let Some(refusal) = verdict.refusal() {
+            self.herald.announce(&[Event::Refused { topic: name, refusal }], &self.hub);
+            return verdict;
+        }
+        if self.roster.find(&name).is_none() {
+            let mut next = self.roster.clone();
+            next.add(topic);
+            if let Err(error) = self.commit(next) {
+                return verdict.fail(format!("it fits, but could not be saved: {error}"));
+            }
+            tracing::info!(topic = name, share = verdict.share, "Added a topic");
+            if self.file.is_none() {
+                verdict.reason += "; it is not saved, because the broker has no state folder \
+                                   of its own (see --state-dir)";
+            }
+        }
+        let is_configured = self.roster.find(&name).is_some_and(Entry::is_configured);
+        Verdict { saved: Some(self.file.is_some() || is_configured), ..verdict }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Removal {
+        let mut next = self.roster.clone();
+        let outcome = next.remove(name).and_then(|()| {
+            self.commit(next).map_err(|error| format!("its removal could not be saved: {error}"))
+        });
+        if let Err(reason) = outcome {
+            return Removal { removed: false, reason };
+        }
+        tracing::info!(topic = name, "Removed a topic");
+        Removal { removed: true, reason: "its share is free again".to_owned() }
+    }
+
+    pub fn topics(&self) -> Vec<TopicStatus> {
+        self.roster.entries().map(Entry::status).collect()
+    }
+
+    pub fn events(&mut self) -> Events {
+        self.herald.subscribe(self.roster.shortfalls().collect())
+    }
+
+    pub(super) fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    pub(super) fn close_file(&mut self) {
+        self.file = None;
+    }
+
+    pub(super) fn tick(&mut self) {
+        if let Some(news) = self.fitter.poll(|| self.monitor.take_refit()) {
+            self.learn(news);
+        }
+        let stats = self.hub.stats();
+        let readings = stats.topics.iter().map(|topic| (&*topic.name, reading(topic)));
+        let events =
+            self.monitor.observe(self.started.elapsed(), self.roster.controller(), readings);
+        self.herald.greet_newcomers(self.roster.shortfalls(), &self.hub);
+        self.herald.announce(&events, &self.hub);
+    }
+
+    /// Saves first, so that a change which would not outlive a crash is not made at all.
+    fn commit(&mut self, next: Roster) -> Result<(), SavedTopicsError> {
+        if let Some(file) = &mut self.file {
+            file.save(next.to_save())
+                .inspect_err(|error| tracing::error!("Cannot save the topics: {error}"))?;
+        }
+        self.roster = next;
+        self.apply();
+        Ok(())
+    }
+
+    fn apply(&self) {
+        let applied = self.hub.topics.apply(&self.roster.reservations());
+        applied.expect("the controller's shares are above zero, and fit together");
+    }
+
+    fn learn(&mut self, news: News) {
+        match news {
+            News::Calibrated(capacity, samples) => {
+                tracing::info!(samples = samples.len(), "Admitting rates by a new calibration");
+                self.monitor.calibrate(Arc::clone(&capacity), samples);
+                self.roster.recalibrate(Ok(capacity));
+            }
+            News::Refitted(capacity) => {
+                tracing::debug!("Corrected the calibration by live traffic");
+                self.roster.refit(capacity);
+            }
+            News::Uncalibrated(why) => {
+                if let Uncalibrated::Unusable(flaw) = &why {
+                    tracing::error!("Cannot use the calibration: {flaw}");
+                }
+                // Promises that were made by a good calibration outlast its file.
+                if self.roster.is_calibrated() {
+                    return;
+                }
+                self.roster.recalibrate(Err(why));
+            }
+        }
+        self.apply();
+    }
+}
+
+fn reading(topic: &TopicStats) -> Reading {
+    let is_loss = |cause: &Cause| !matches!(cause, Cause::ClientLeft | Cause::Shutdown);
+    let lost = topic.dropped.iter().filter(|(cause, _)| is_loss(cause)).map(|(_, copies)| copies);
+    Reading {
+        work: Work {
+            messages: topic.received as f64,
+            bytes: topic.received_bytes as f64,
+            batches: topic.batches as f64,
+            copies: topic.copies as f64,
+            copied_bytes: topic.copied_bytes as f64,
+            turns: topic.usage.turns as f64,
+            writes: topic.writes as f64,
+        },
+        replies: topic.replies,
+        time_used: topic.usage.time_used,
+        dropped: topic.shed + lost.sum::<u64>(),
+        conforming: topic.usage.conforming,
+        stable: topic.usage.stable,
+    }
+}
