@@ -20,6 +20,8 @@ enum Command {
     Sub(cli::Subscribe),
     Request(cli::Request),
     Calibrate(calibrate::Calibrate),
+    Topic(cli::Topic),
+    Plan(cli::Plan),
     Bench(bench::Bench),
 }
 
@@ -36,6 +38,8 @@ fn main() -> ExitCode {
         Command::Sub(command) => command.run(),
         Command::Request(command) => command.run(),
         Command::Calibrate(command) => command.run(),
+        Command::Topic(command) => command.run(),
+        Command::Plan(command) => command.run(),
         Command::Bench(command) => command.run(),
     };
     cli::exit_code(outcome)

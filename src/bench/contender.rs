@@ -89,14 +89,17 @@ impl Contender {
     }
 
     fn start(&self, setup: &Setup, machine: &Machine) -> Result<(Server, Vec<Process>)> {
-        let config = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
+        let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let config = folder.path().join("tempo.toml");
         let mut command;
         match self {
             Self::Running(server) => return Ok((server.clone(), Vec::new())),
             Self::Tempo(program) => {
                 fs::write(&config, setup.config())?;
                 command = Command::new(program);
-                command.args(["serve", "-c"]).arg(config.path());
+                command.args(["serve", "-c"]).arg(&config);
+                // Away from the user's state. An older build would refuse `--state-dir`.
+                command.env("XDG_STATE_HOME", folder.path());
             }
             Self::Nats { program, gomaxprocs } => {
                 command = Command::new(program);

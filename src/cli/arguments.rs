@@ -21,6 +21,7 @@ pub struct Server {
     /// The broker's URL, or HOST:PORT
     #[arg(short = 's', long = "server", value_name = "URL", value_parser = server_address)]
     #[arg(env = "NATS_URL", hide_env_values = true, default_value = "nats://127.0.0.1:4222")]
+    #[arg(global = true)]
     pub address: ServerAddr,
 }
 

@@ -3,19 +3,25 @@
 pub mod arguments;
 mod client;
 pub mod output;
+mod plan;
 mod publish;
 mod request;
 mod serve;
 pub mod signals;
+mod settings;
 pub mod state;
 mod subscribe;
+mod topic;
+mod topic_table;
 
 use std::process::ExitCode;
 
+pub use plan::Plan;
 pub use publish::Publish;
 pub use request::Request;
 pub use serve::Serve;
 pub use subscribe::Subscribe;
+pub use topic::Topic;
 
 /// Reports a failure in one line.
 pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {

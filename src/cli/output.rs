@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
 use anyhow::Result;
 use async_nats::Message;
+use serde::Serialize;
 
 /// Standard output is a pipe whose reader has seen enough, as `head` does. That is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +46,11 @@ impl Output {
     /// Adds a line of text to the buffer.
     pub fn line(&mut self, line: fmt::Arguments<'_>) -> Result<()> {
         writeln!(self.0, "{}", Escaped(line.to_string().as_bytes())).map_err(explain)
+    }
+
+    /// Adds `value` to the buffer, as one line of JSON.
+    pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        writeln!(self.0, "{}", serde_json::to_string(value)?).map_err(explain)
     }
 
     /// Writes the buffer out.

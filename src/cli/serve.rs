@@ -1,18 +1,18 @@
 //! `tempo serve`.
 
 use std::net::IpAddr;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::{fs, io, process, thread};
+use std::{io, process, thread};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use tempo_broker::{Broker, Config};
-
+use tempo_broker::{Broker, Config, Plan};
 use tracing::{Level, debug, info, warn};
 
 use super::output::Output;
+use super::settings::{self, Overrides};
 use super::signals::StopSignals;
+use super::topic_table::percent;
 
 /// Run a broker
 #[derive(Args)]
@@ -30,11 +30,10 @@ pub struct Serve {
     #[arg(short, long, allow_negative_numbers = true, value_parser = port)]
     port: Option<u16>,
 
-    /// The number of worker threads [default: one for each core]
-    #[arg(long, value_name = "N")]
-    workers: Option<NonZeroUsize>,
+    #[command(flatten)]
+    overrides: Overrides,
 
-    /// Check the configuration, print the shares and exit
+    /// Check the configuration and that its rates fit, print the shares and exit
     #[arg(short = 't')]
     test: bool,
 
@@ -89,33 +88,24 @@ impl Serve {
     }
 
     fn configuration(&self) -> Result<Config> {
-        let mut config = Config::default();
-        if let Some(path) = &self.config {
-            let name = path.display();
-            let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
-            config = Config::from_toml(&text).with_context(|| name.to_string())?;
-        }
+        let mut config =
+            self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
         config.host = self.addr.unwrap_or(config.host);
         config.port = self.port.unwrap_or(config.port);
-        config.workers = self.workers.or(config.workers);
-        config.validate()?;
-        Ok(config)
+        Ok(self.overrides.apply(config))
     }
 }
 
 fn print_shares(config: &Config) -> Result<()> {
+    let plan = Plan::new(config)?;
+    plan.misfit().map_or(Ok(()), Err)?;
     let mut output = Output::stdout();
     output.line(format_args!("The configuration is valid."))?;
-    for topic in &config.topics {
-        let subjects = topic.subjects.join(" ");
-        output.line(format_args!(
-            "{:>8}%  {}: {subjects}",
-            topic.share.unwrap_or(0.0),
-            topic.name
-        ))?;
+    for topic in &plan.topics {
+        let (share, subjects) = (percent(topic.share), topic.subjects.join(" "));
+        output.line(format_args!("{share:>9}  {}: {subjects}", topic.name))?;
     }
-    // Narrowing hides the rounding error of adding up the shares.
-    output.line(format_args!("{:>8}%  unreserved", config.unreserved_share() as f32))?;
+    output.line(format_args!("{:>9}  unreserved", percent(plan.unreserved_share)))?;
     output.flush()
 }
 

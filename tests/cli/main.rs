@@ -13,9 +13,12 @@ use std::process::Command;
 use support::{PATIENCE, Process, Server, TEMPO};
 use tempfile::NamedTempFile;
 
+/// A state home that holds nothing, and in which nothing can be made.
+const NO_STATE: &str = "/dev/null";
+
 fn tempo(args: &[&str]) -> Command {
     let mut command = Command::new(TEMPO);
-    command.args(args).env_remove("NATS_URL");
+    command.args(args).env_remove("NATS_URL").env("XDG_STATE_HOME", NO_STATE);
     command
 }
 
@@ -72,7 +75,7 @@ fn subscriber(server: &Server, subject: &str) -> BufReader<TcpStream> {
 
 #[test]
 fn every_command_has_help_with_examples() {
-    for command in ["serve", "pub", "sub", "request"] {
+    for command in ["serve", "pub", "sub", "request", "topic", "plan"] {
         let help = Run::start(&mut tempo(&[command, "--help"])).text();
         assert!(help.contains(&format!("Examples:\n  tempo {command}")), "{help}");
     }

@@ -4,7 +4,7 @@ use std::io::BufRead;
 use std::net::{Ipv4Addr, TcpListener};
 
 use crate::support::{Process, Server, Signal, TEMPO};
-use crate::{Run, assert_fails_in_one_line, assert_wrong_argument, subscriber, tempo};
+use crate::{NO_STATE, Run, assert_fails_in_one_line, assert_wrong_argument, subscriber, tempo};
 
 /// With 1,000 bytes in each, far more messages than the kernel's socket buffers hold.
 const BACKLOG: usize = 30_000;
@@ -110,7 +110,8 @@ fn checking_the_example_file_prints_its_shares() {
 #[cfg(target_os = "linux")]
 fn the_limit_on_open_files_is_raised() {
     let script = r#"ulimit -Sn 64 && exec "$0" serve -p -1"#;
-    let server = Process::spawn(std::process::Command::new("sh").args(["-c", script, TEMPO]));
+    let mut shell = std::process::Command::new("sh");
+    let server = Process::spawn(shell.args(["-c", script, TEMPO]).env("XDG_STATE_HOME", NO_STATE));
     server.wait_for_log("Server is ready");
 
     let limits = std::fs::read_to_string(format!("/proc/{}/limits", server.id())).unwrap();

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::{PATIENCE, Process, TEMPO, tool};
 
@@ -25,6 +25,7 @@ pub struct Launch {
     program: PathBuf,
     args: Vec<OsString>,
     config: Option<NamedTempFile>,
+    state_home: TempDir,
 }
 
 impl Server {
@@ -69,7 +70,7 @@ const READY: &str = "Server is ready";
 
 impl Launch {
     fn new(program: PathBuf) -> Self {
-        Self { program, args: Vec::new(), config: None }
+        Self { program, args: Vec::new(), config: None, state_home: TempDir::new().unwrap() }
     }
 
     /// Gives the broker a configuration file with this text.
@@ -97,7 +98,7 @@ impl Launch {
 
     fn spawn(&self, port: &str) -> Process {
         let mut command = Command::new(&self.program);
-        command.args(&self.args).args(["-p", port]);
+        command.args(&self.args).args(["-p", port]).env("XDG_STATE_HOME", self.state_home.path());
         if let Some(config) = &self.config {
             command.arg("-c").arg(config.path());
         }
