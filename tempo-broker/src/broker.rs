@@ -5,13 +5,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use mio::net::TcpListener;
+
 use crate::acceptor::{self, Acceptor};
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, TopicConfig};
+use crate::control::{Control, Events, Opening, Removal, SavedTopicsError, TopicStatus, Verdict};
 use crate::hub::Hub;
 use crate::job::{Kind, Task};
 use crate::shutdown;
 use crate::stats::Stats;
-use crate::topics::Reservation;
 use crate::worker::Worker;
 
 /// A running broker. It has threads of its own, and needs no async runtime.
@@ -21,6 +23,7 @@ pub struct Broker {
     hub: Arc<Hub>,
     address: SocketAddr,
     acceptor: Task,
+    control: Control,
     workers: Vec<JoinHandle<()>>,
 }
 
@@ -31,6 +34,17 @@ pub enum StartError {
     /// The configuration is not valid.
     #[error(transparent)]
     Config(#[from] ConfigError),
+    /// A topic of the configuration cannot be guaranteed on this machine.
+    #[error("topic {topic:?} does not fit: {reason}")]
+    DoesNotFit {
+        /// Its name.
+        topic: String,
+        /// The limit that binds, and what would fit.
+        reason: String,
+    },
+    /// The topics of an earlier run cannot be read, or are another broker's.
+    #[error(transparent)]
+    SavedTopics(#[from] SavedTopicsError),
     /// The address is in use, or may not be used.
     #[error("cannot listen on {address}: {cause}")]
     Listen {
@@ -51,39 +65,30 @@ impl Broker {
         let address = SocketAddr::new(config.host, config.port);
         let listener =
             acceptor::listen(address).map_err(|cause| StartError::Listen { address, cause })?;
-        let broker = Self::serve(listener, config).map_err(StartError::Workers)?;
+        let opening = Opening::new(&config)?;
+        let broker = Self::serve(listener, &config, opening).map_err(StartError::Workers)?;
         tracing::info!("Listening for client connections on {}", broker.address);
         tracing::info!("Server is ready");
         Ok(broker)
     }
 
-    fn serve(mut listener: mio::net::TcpListener, config: Config) -> io::Result<Self> {
+    fn serve(mut listener: TcpListener, config: &Config, opening: Opening) -> io::Result<Self> {
         let address = listener.local_addr()?;
-        let workers = config.worker_count();
-        let (version, topics) = (env!("CARGO_PKG_VERSION"), config.topics.len());
+        let (workers, reservations) = (config.worker_count(), opening.reservations());
+        let (version, topics) = (env!("CARGO_PKG_VERSION"), reservations.len());
         tracing::info!(workers, topics, "Starting Tempo {version}");
 
-        let reservations: Vec<_> = config
-            .topics
-            .iter()
-            .map(|topic| Reservation {
-                name: topic.name.clone(),
-                subjects: topic.subjects.clone(),
-                share: topic.share.unwrap_or(1.0),
-                replies: topic.replies,
-                when_slow: topic.when_slow,
-                rate: None,
-            })
-            .collect();
-        let hub = Arc::new(Hub::new(&config, &reservations, workers, address)?);
+        let hub = Arc::new(Hub::new(config, &reservations, workers, address)?);
         hub.reactor.watch_listener(&mut listener)?;
         let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(listener)));
-        let mut broker = Self { hub, address, acceptor, workers: Vec::new() };
+        let control = Control::new(Arc::clone(&hub), opening);
+        let mut broker = Self { hub, address, acceptor, control, workers: Vec::new() };
         for number in 0..workers.get() {
             let worker = Worker::new(Arc::clone(&broker.hub), broker.acceptor.clone());
             let thread = thread::Builder::new().name(format!("tempo-worker-{number}"));
             broker.workers.push(thread.spawn(|| worker.run())?);
         }
+        broker.control.start()?;
         Ok(broker)
     }
 
@@ -102,6 +107,37 @@ impl Broker {
         self.hub.stats()
     }
 
+    /// Adds a topic, if it and every earlier one can be guaranteed. With a
+    /// [state folder](Config::state_dir), it is on the disk by the time this returns.
+    ///
+    /// Adding a topic that is there already changes nothing.
+    pub fn add_topic(&self, topic: TopicConfig) -> Verdict {
+        self.control.steward().add(topic)
+    }
+
+    /// Says what [`add_topic`](Self::add_topic) would, and changes nothing.
+    pub fn check_topic(&self, topic: &TopicConfig) -> Verdict {
+        self.control.steward().check(topic)
+    }
+
+    /// Removes a topic that was added at run time. Those of the configuration stay.
+    pub fn remove_topic(&self, name: &str) -> Removal {
+        self.control.steward().remove(name)
+    }
+
+    /// Its topics: the configuration's, then the others as they were added.
+    pub fn topics(&self) -> Vec<TopicStatus> {
+        self.control.steward().topics()
+    }
+
+    /// A channel of its events from now on, after one for each topic that is not guaranteed now.
+    ///
+    /// Each call makes a new channel. A consumer that falls 1,024 events behind loses the oldest,
+    /// and holds nobody up. The channel closes when the broker is gone.
+    pub fn events(&self) -> Events {
+        self.control.steward().events()
+    }
+
     /// Stops taking messages, delivers those that it has, closes every connection, and returns
     /// the final figures. It blocks, for up to [`Limits::shutdown_deadline`](crate::Limits).
     pub fn shutdown(mut self) -> Stats {
@@ -113,9 +149,11 @@ impl Broker {
         if self.workers.is_empty() {
             return;
         }
+        // First, so that its last answers are delivered.
+        let control = self.control.stop();
         shutdown::run(&self.hub, &self.acceptor);
-        for worker in self.workers.drain(..) {
-            if let Err(panic) = worker.join()
+        for outcome in self.workers.drain(..).map(JoinHandle::join).chain([control]) {
+            if let Err(panic) = outcome
                 && !thread::panicking()
             {
                 std::panic::resume_unwind(panic);

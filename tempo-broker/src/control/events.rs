@@ -2,8 +2,10 @@
 
 use async_channel::Sender;
 use tempo_admission::Event;
+use tempo_core::rcu;
 
 use crate::hub::Hub;
+use crate::routing::Matches;
 
 /// A broker's [events](crate::Broker::events). It works in any async runtime, or with none.
 pub type Events = async_channel::Receiver<Event>;
@@ -16,13 +18,13 @@ const MAX_LOGGED: usize = 20;
 const NOT_GUARANTEED: &[u8] = b"$TEMPO.events.not_guaranteed";
 
 #[derive(Default)]
-pub(super) struct Herald {
+pub(super) struct Announcer {
     consumers: Vec<Sender<Event>>,
     /// Whether any client subscribed to [`NOT_GUARANTEED`] at the last look.
     has_audience: bool,
 }
 
-impl Herald {
+impl Announcer {
     /// A new channel, which begins with the `standing` events.
     pub fn subscribe(&mut self, standing: Vec<Event>) -> Events {
         let (sender, receiver) = async_channel::bounded(BACKLOG + standing.len());
@@ -48,11 +50,18 @@ impl Herald {
     /// No client can have subscribed when a broker starts, so the first to do so is told then.
     pub fn greet_newcomers(&mut self, standing: impl Iterator<Item = Event>, hub: &Hub) {
         let had_audience = self.has_audience;
-        self.has_audience = hub.has_subscriber(NOT_GUARANTEED);
+        self.has_audience = has_subscriber(NOT_GUARANTEED, hub);
         if self.has_audience && !had_audience {
             standing.for_each(|event| publish(&event, hub));
         }
     }
+}
+
+fn has_subscriber(subject: &[u8], hub: &Hub) -> bool {
+    let pin = rcu::pin();
+    let mut audiences = Matches::new();
+    hub.subscriptions.find(subject, &mut audiences, &pin);
+    !audiences.is_empty()
 }
 
 fn publish(event: &Event, hub: &Hub) {

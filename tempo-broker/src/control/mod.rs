@@ -48,15 +48,19 @@ struct Shared {
 
 impl Control {
     /// Takes charge of a `hub` that has the reservations of `opening`.
-    pub fn start(hub: Arc<Hub>, opening: Opening) -> io::Result<Self> {
-        let mut steward = Steward::new(Arc::clone(&hub), opening);
-        // What is wrong from the start is in the log before the broker says that it is ready.
-        steward.tick();
-        let (steward, is_stopping) = (Mutex::new(steward), AtomicBool::new(false));
-        let shared = Arc::new(Shared { hub, steward, is_stopping });
-        let theirs = Arc::clone(&shared);
+    pub fn new(hub: Arc<Hub>, opening: Opening) -> Self {
+        let steward = Mutex::new(Steward::new(Arc::clone(&hub), opening));
+        let shared = Shared { hub, steward, is_stopping: AtomicBool::new(false) };
+        Self { shared: Arc::new(shared), thread: None }
+    }
+
+    /// Reports what is wrong from the outset, and starts the thread. The workers must be running.
+    pub fn start(&mut self) -> io::Result<()> {
+        self.steward().begin();
+        let shared = Arc::clone(&self.shared);
         let thread = thread::Builder::new().name("tempo-control".to_owned());
-        Ok(Self { shared, thread: Some(thread.spawn(move || theirs.run())?) })
+        self.thread = Some(thread.spawn(move || shared.run())?);
+        Ok(())
     }
 
     pub fn steward(&self) -> MutexGuard<'_, Steward> {

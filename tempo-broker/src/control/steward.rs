@@ -7,7 +7,7 @@ use tempo_admission::{Event, Monitor, Reading, Work};
 
 use super::answers::{Removal, TopicStatus, Verdict};
 use super::calibration::Uncalibrated;
-use super::events::{Events, Herald};
+use super::events::{Announcer, Events};
 use super::fitter::{Fitter, News};
 use super::plan::Opening;
 use super::roster::{Entry, Roster};
@@ -22,15 +22,14 @@ pub(crate) struct Steward {
     file: Option<TopicsFile>,
     fitter: Fitter,
     monitor: Monitor,
-    herald: Herald,
+    announcer: Announcer,
     started: Instant,
 }
 
 impl Steward {
     pub(super) fn new(hub: Arc<Hub>, Opening { roster, fitter, monitor, file }: Opening) -> Self {
-        let mut herald = Herald::default();
-        herald.announce(&roster.clashes().collect::<Vec<_>>(), &hub);
-        Self { hub, roster, file, fitter, monitor, herald, started: Instant::now() }
+        let announcer = Announcer::default();
+        Self { hub, roster, file, fitter, monitor, announcer, started: Instant::now() }
     }
 
     pub fn check(&mut self, topic: &TopicConfig) -> Verdict {
@@ -46,7 +45,7 @@ impl Steward {
     pub fn add(&mut self, topic: TopicConfig) -> Verdict {
         let (mut verdict, name) = (self.check(&topic), topic.name.clone());
         if let Some(refusal) = verdict.refusal() {
-            self.herald.announce(&[Event::Refused { topic: name, refusal }], &self.hub);
+            self.announcer.announce(&[Event::Refused { topic: name, refusal }], &self.hub);
             return verdict;
         }
         if self.roster.find(&name).is_none() {
@@ -82,7 +81,7 @@ impl Steward {
     }
 
     pub fn events(&mut self) -> Events {
-        self.herald.subscribe(self.roster.shortfalls().collect())
+        self.announcer.subscribe(self.roster.shortfalls().collect())
     }
 
     pub(super) fn roster(&self) -> &Roster {
@@ -93,6 +92,11 @@ impl Steward {
         self.file = None;
     }
 
+    pub(super) fn begin(&mut self) {
+        self.announcer.announce(&self.roster.clashes().collect::<Vec<_>>(), &self.hub);
+        self.tick();
+    }
+
     pub(super) fn tick(&mut self) {
         if let Some(news) = self.fitter.poll(|| self.monitor.take_refit()) {
             self.learn(news);
@@ -101,8 +105,8 @@ impl Steward {
         let readings = stats.topics.iter().map(|topic| (&*topic.name, reading(topic)));
         let events =
             self.monitor.observe(self.started.elapsed(), self.roster.controller(), readings);
-        self.herald.greet_newcomers(self.roster.shortfalls(), &self.hub);
-        self.herald.announce(&events, &self.hub);
+        self.announcer.greet_newcomers(self.roster.shortfalls(), &self.hub);
+        self.announcer.announce(&events, &self.hub);
     }
 
     /// Saves first, so that a change which would not outlive a crash is not made at all.
