@@ -1,17 +1,24 @@
 //! The `tempo` command, run as a user runs it.
 
 mod clients;
+mod plan;
 mod serve;
+mod state;
 #[path = "../support/mod.rs"]
 mod support;
+mod topic;
+mod topic_api;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
+use std::num::NonZeroUsize;
 use std::process::Command;
 
-use support::{PATIENCE, Process, Server, TEMPO};
-use tempfile::NamedTempFile;
+use serde_json::Value;
+use support::{Launch, PATIENCE, Process, Server, TEMPO};
+use tempfile::{NamedTempFile, TempDir};
+use tempo_admission::{Calibration, synthetic};
 
 /// A state home that holds nothing, and in which nothing can be made.
 const NO_STATE: &str = "/dev/null";
@@ -20,6 +27,32 @@ fn tempo(args: &[&str]) -> Command {
     let mut command = Command::new(TEMPO);
     command.args(args).env_remove("NATS_URL").env("XDG_STATE_HOME", NO_STATE);
     command
+}
+
+/// `tempo topic`, with arguments that have no spaces in them.
+fn topic(server: &Server, line: &str) -> Command {
+    let mut command = tempo(&["topic"]);
+    command.args(line.split(' ')).args(["-s", &server.url()]);
+    command
+}
+
+fn topic_names(server: &Server) -> Vec<String> {
+    let list = Run::start(&mut topic(server, "list --json")).json();
+    let topics = list["topics"].as_array().unwrap();
+    topics.iter().map(|topic| topic["name"].as_str().unwrap().to_owned()).collect()
+}
+
+/// A state folder in which this machine, with two workers, has a made-up one's calibration.
+fn calibrated_folder() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let machine = tempo_broker::this_machine(NonZeroUsize::new(2).unwrap());
+    let calibration = Calibration { machine, samples: synthetic::samples(2, 60) };
+    calibration.save(&folder.path().join(Calibration::FILE_NAME)).unwrap();
+    folder
+}
+
+fn serve_from(folder: &TempDir) -> Launch {
+    Server::tempo().args(["--workers", "2", "--state-dir"]).args([folder.path()])
 }
 
 /// A command whose standard output is kept.
@@ -43,6 +76,17 @@ impl Run {
     #[track_caller]
     fn text(self) -> String {
         String::from_utf8(self.output()).unwrap()
+    }
+
+    #[track_caller]
+    fn json(self) -> Value {
+        serde_json::from_slice(&self.output()).unwrap()
+    }
+
+    #[track_caller]
+    fn text_of_failure(mut self) -> String {
+        assert_eq!(self.process.wait().code(), Some(1));
+        fs::read_to_string(&self.stdout).unwrap()
     }
 }
 

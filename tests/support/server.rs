@@ -49,6 +49,11 @@ impl Server {
         format!("nats://{}", self.addr)
     }
 
+    /// The folder that stands in for `~/.local/state/tempo`.
+    pub fn default_state_dir(&self) -> PathBuf {
+        self.launch.state_home.path().join("tempo")
+    }
+
     /// Kills the broker, if it still runs, and starts it again on the same port with a new log.
     pub fn restart(&mut self) {
         self.kill();
