@@ -87,6 +87,7 @@ impl Hub {
         Stats {
             connections: self.connections.read().len(),
             buffered_bytes: self.buffers.used().saturating_sub(self.subscription_memory.used()),
+            own_messages: self.outgoing.published.get(),
             topics,
             removed,
         }

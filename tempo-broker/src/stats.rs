@@ -21,6 +21,8 @@ pub struct Stats {
     pub connections: usize,
     /// Bytes now in subscribers' backlogs, half-read frames and the overflow of full queues.
     pub buffered_bytes: usize,
+    /// Answers and events that the broker has published itself. They count as unreserved traffic.
+    pub own_messages: u64,
     /// Unreserved traffic, under the name `unreserved`, then each present topic.
     pub topics: Vec<TopicStats>,
     /// The sum of all the topics that have been removed. It has no share and no usage.
@@ -128,7 +130,7 @@ impl Counter {
         }
     }
 
-    fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }

@@ -232,6 +232,9 @@ impl Reader {
         self.backed_up_since = left_more.then(|| self.backed_up_since.unwrap_or(cx.now));
         let mut footprint = connection.footprint.lock();
         (footprint.demand, footprint.backed_up_since) = (demand, self.backed_up_since);
+        if applied.direct > 0 {
+            footprint.published(applied.term, applied.direct, cx.topics(), cx.now);
+        }
         if let Some(topic) = footprint.reading_topic(cx.topics(), cx.now) {
             cx.move_to(topic);
         }

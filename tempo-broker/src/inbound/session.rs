@@ -13,7 +13,7 @@ use crate::job::{Context, cost};
 use crate::protocol::{self, Connect, Op, Options, Parsed, Publish, Violation, reply};
 use crate::stats::Intake;
 use crate::subject;
-use crate::topics::{Class, TopicId};
+use crate::topics::{Class, Term, TopicId};
 
 /// Operations other than publishing that a reserved topic's turn takes. More than the odd request
 /// inbox must wait for unreserved time.
@@ -45,8 +45,9 @@ pub(super) enum Stop {
 /// What a turn did with its input.
 pub(super) struct Applied {
     pub consumed: usize,
-    /// The bytes that were routed without being queued.
+    /// The bytes that were routed without being queued, and in which term.
     pub direct: usize,
+    pub term: Term,
     pub direct_messages: usize,
     /// The bytes that were staged for a flow, and the work that took.
     pub staged: usize,
@@ -132,12 +133,9 @@ impl Session {
             input = &input[taken..];
         };
         cx.topic.count_received(&intake, cx.now);
-        if direct > 0 {
-            publisher.footprint.lock().published(term, direct, topics, cx.now);
-        }
         router.commit(&mut self.courier, cx);
         let consumed = portion.bytes().len() - input.len();
-        Applied { consumed, direct, direct_messages: intake.messages, staged, staging, stop }
+        Applied { consumed, direct, term, direct_messages: intake.messages, staged, staging, stop }
     }
 
     /// Checks and answers a publish. Returns whether it needed an answer, as a repeat would.

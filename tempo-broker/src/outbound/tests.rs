@@ -5,7 +5,7 @@ use tempo_core::time::Nanos;
 
 use super::{Chunk, LaneRules, Outbox};
 use crate::stats::Cause;
-use crate::topics::{Term, TopicId};
+use crate::topics::{Generation, Term, TopicId};
 
 const LARGE: LaneRules = lane(1, 72.0, false);
 const SMALL: LaneRules = lane(2, 24.0, false);
@@ -256,4 +256,51 @@ fn a_full_window_opens_for_a_pong_deafness_or_its_deadline() {
         open(&mut rig);
         assert!(rig.spell(ALL).starts_with('a'));
     }
+}
+
+/// The lane of `rules` in a term that began and ended at these generations.
+fn in_term(rules: LaneRules, began: Generation, ended: Option<Generation>) -> LaneRules {
+    LaneRules { term: Term { began, ..rules.term }, ended, ..rules }
+}
+
+#[test]
+fn a_term_waits_for_those_that_had_ended_when_it_began() {
+    let mut rig = Rig::deaf();
+    rig.add(SMALL, "abc", BULK);
+    rig.outbox.review(1, |term| (term == SMALL.term).then_some(1));
+    rig.add(in_term(LARGE, 1, None), "de", 8);
+    rig.add(in_term(SMALL, 1, None), "f", 8);
+    assert_eq!(rig.spell(BULK), "a");
+    rig.add(LOSSY, "x", 8);
+    assert_eq!(rig.spell(ALL), "xbcdef");
+    rig.assert_empty();
+}
+
+#[test]
+fn a_publisher_that_is_still_in_an_earlier_term_goes_first() {
+    let mut rig = Rig::deaf();
+    rig.add(in_term(SMALL, 2, None), "d", 8);
+    rig.add(in_term(LARGE, 1, Some(2)), "c", 8);
+    rig.add(in_term(SMALL, 0, Some(1)), "ab", 8);
+    assert_eq!(rig.spell(ALL), "abcd");
+    rig.assert_empty();
+}
+
+#[test]
+fn a_term_that_is_waited_for_is_written_with_the_share_of_the_one_that_waits() {
+    let mut rig = Rig::deaf();
+    rig.add(in_term(LOSSY, 0, Some(1)), &"a".repeat(30), BULK);
+    rig.add(SMALL, &"x".repeat(100), BULK);
+    rig.add(in_term(LARGE, 1, None), "b", BULK);
+    assert!(rig.spell(ALL).find('b') < Some(45));
+}
+
+#[test]
+fn closing_counts_the_messages_that_wait_for_a_term() {
+    let mut rig = Rig::deaf();
+    rig.add(in_term(LARGE, 1, None), "bc", BULK);
+    rig.add(in_term(SMALL, 0, Some(1)), "a", BULK);
+    let (_, lost) = rig.outbox.close(Cause::SlowConsumer);
+    assert_eq!(lost.messages().map(|(_, n)| n).sum::<usize>(), 3);
+    rig.assert_empty();
 }

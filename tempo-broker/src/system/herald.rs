@@ -12,7 +12,7 @@ use crate::dispatch::{Courier, Router};
 use crate::hub::Hub;
 use crate::job::{Context, Kind, Task};
 use crate::protocol::{Options, Publish};
-use crate::stats::Intake;
+use crate::stats::{Counter, Intake};
 use crate::topics::Topics;
 use crate::worker::Scratch;
 
@@ -25,6 +25,7 @@ const RETRY: Duration = Duration::from_millis(1);
 pub(crate) struct Outgoing {
     queue: Arc<Flow<Frame>>,
     herald: Task,
+    pub published: Counter,
 }
 
 /// The job of routing them.
@@ -49,12 +50,14 @@ impl Outgoing {
             publisher: Connection::of_the_broker(buffers),
             courier: Courier::default(),
         };
-        Self { queue, herald: topics.unreserved_task(Kind::Announce(Box::new(herald))) }
+        let herald = topics.unreserved_task(Kind::Announce(Box::new(herald)));
+        Self { queue, herald, published: Counter::default() }
     }
 
     pub fn publish(&self, subject: &[u8], payload: &[u8], hub: &Hub) {
         let mut frame = Frame::new(subject, payload);
         let weight = frame.bytes.len() + size_of::<Frame>();
+        self.published.add(1);
         hub.shutdown.source_began();
         while let Err(refused) = self.queue.push(frame, weight) {
             if hub.scheduler.is_stopped() {

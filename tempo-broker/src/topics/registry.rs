@@ -27,7 +27,7 @@ pub(super) struct Registry {
     table: Arc<Table>,
     latest_id: u32,
     /// Kept until no worker can see them, so that no worker has to free one.
-    pub(super) old_tables: Vec<Arc<Table>>,
+    old_tables: Vec<Arc<Table>>,
     /// Removed topics whose figures may still change.
     pub(super) retiring: Vec<Topic>,
 }

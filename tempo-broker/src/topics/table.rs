@@ -21,6 +21,8 @@ pub(crate) struct Table {
     /// Unreserved traffic, the reserved topics in order, and then removed ones that still have a queue.
     pub(super) topics: Vec<Topic>,
     places: HashMap<TopicId, usize>,
+    /// The topics' terms again, close together for the sake of the cache.
+    terms: Vec<Term>,
     /// Its indices count the reserved topics.
     pub(super) patterns: TopicMap,
     /// The terms that each generation ended, latest first.
@@ -40,6 +42,7 @@ impl Table {
     pub(super) fn first(unreserved: Topic, stand_in: Topic) -> Self {
         Self {
             generation: 0,
+            terms: vec![unreserved.term],
             topics: vec![unreserved],
             places: HashMap::default(),
             patterns: TopicMap::default(),
@@ -63,8 +66,9 @@ impl Table {
             history.truncate(HISTORY);
         }
         let places = topics.iter().map(|topic| topic.id).zip(0..).collect();
+        let terms = topics.iter().map(|topic| topic.term).collect();
         let (stand_in, replies) = (self.stand_in.clone(), Arc::clone(&self.replies));
-        Self { generation, topics, places, patterns, history, stand_in, replies }
+        Self { generation, topics, places, terms, patterns, history, stand_in, replies }
     }
 
     pub(super) fn next_generation(&self) -> Generation {
@@ -93,18 +97,19 @@ impl Table {
     #[inline]
     pub fn classify(&self, subject: &[u8], now: Nanos) -> Class {
         if system::owns(subject) {
-            return Class { term: self.unreserved().term, is_reply: false };
+            return Class { term: self.terms[0], is_reply: false };
         }
-        let by_pattern = self.patterns.find(subject).map(|index| &self.topics[index + 1]);
+        let by_pattern = self.patterns.find(subject).map(|index| self.terms[index + 1]);
         // Naming another topic's subject for replies must not move that subject's traffic.
         let may_be_reply = by_pattern.is_none() || is_inbox(subject);
         let by_request = may_be_reply
             .then(|| self.replies.topic_of(subject, now))
             .flatten()
             .map(|id| &self[id])
-            .filter(|topic| !topic.is_removed);
-        let topic = by_request.or(by_pattern).unwrap_or(self.unreserved());
-        Class { term: topic.term, is_reply: by_request.is_some() }
+            .filter(|topic| !topic.is_removed)
+            .map(|topic| topic.term);
+        let term = by_request.or(by_pattern).unwrap_or(self.terms[0]);
+        Class { term, is_reply: by_request.is_some() }
     }
 
     /// When `term` ended, if it has. For one that ended long ago this may be too early, which only

@@ -64,6 +64,8 @@ pub struct Client {
     ledger: Arc<Ledger>,
     pub answers_pings: bool,
     pub pings_seen: usize,
+    /// Otherwise it passes over the broker's events, which any subscriber to `>` may get.
+    pub takes_events: bool,
 }
 
 impl Client {
@@ -76,8 +78,14 @@ impl Client {
         // Left to grow, the kernel's buffer would hide an unknown part of a backlog.
         SockRef::from(&socket).set_recv_buffer_size(256 * KIB).unwrap();
         let socket = BufReader::with_capacity(64 * KIB, socket);
-        let mut client =
-            Self { socket, unsent: Batch::default(), ledger, answers_pings: true, pings_seen: 0 };
+        let mut client = Self {
+            socket,
+            unsent: Batch::default(),
+            ledger,
+            answers_pings: true,
+            pings_seen: 0,
+            takes_events: false,
+        };
         assert!(client.line().starts_with("INFO {"));
         client
     }
@@ -134,7 +142,10 @@ impl Client {
             match line.strip_suffix("\r\n")? {
                 "PING" => self.pinged(),
                 line if line.starts_with("MSG ") || line.starts_with("HMSG ") => {
-                    return self.read_message(line).map(Frame::Message);
+                    let message = self.read_message(line)?;
+                    if self.takes_events || !message.subject.starts_with("$TEMPO.events.") {
+                        return Some(Frame::Message(message));
+                    }
                 }
                 line => return Some(Frame::Line(line.to_owned())),
             }

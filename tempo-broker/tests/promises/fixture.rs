@@ -78,6 +78,17 @@ impl Fixture {
         client
     }
 
+    #[track_caller]
+    pub fn add_topic(&self, topic: TopicConfig) {
+        let verdict = self.broker.add_topic(topic);
+        assert!(verdict.admitted, "{}", verdict.reason);
+    }
+
+    #[track_caller]
+    pub fn remove_topic(&self, name: &str) {
+        assert!(self.broker.remove_topic(name).removed);
+    }
+
     pub fn stats(&self) -> Stats {
         self.broker.stats()
     }
@@ -94,6 +105,11 @@ impl Fixture {
     /// Tells the audit of messages that reached a socket whose client closed it unread.
     pub fn write_off(&self, messages: u64) {
         self.ledger.seen.fetch_add(messages, Relaxed);
+    }
+
+    /// Tells the audit of notices, such as "no responders", which clients see as messages.
+    pub fn discount_notices(&self, notices: u64) {
+        self.ledger.seen.fetch_sub(notices, Relaxed);
     }
 
     #[track_caller]
@@ -113,8 +129,12 @@ impl Fixture {
     #[track_caller]
     pub fn audit(self, clients: impl IntoIterator<Item = Client>) -> Stats {
         clients.into_iter().for_each(Client::leave);
-        let stats = self.wait_until(|stats| stats.connections == 0 && is_settled(stats));
-        assert_eq!(sum(&stats, |topic| topic.received), self.published(), "{stats:#?}");
+        let stats = self.wait_until(|stats| {
+            let received = sum(stats, |topic| topic.received);
+            stats.connections == 0
+                && is_settled(stats)
+                && received == self.published() + stats.own_messages
+        });
         assert_seen(&stats, &self.ledger);
         stats
     }
@@ -141,14 +161,18 @@ impl Fixture {
     }
 }
 
+fn every_topic(stats: &Stats) -> impl Iterator<Item = &TopicStats> {
+    stats.topics.iter().chain([&stats.removed])
+}
+
 pub fn sum(stats: &Stats, figure: impl Fn(&TopicStats) -> u64) -> u64 {
-    stats.topics.iter().map(figure).sum()
+    every_topic(stats).map(figure).sum()
 }
 
 /// The connections that the broker has closed, by topic and cause.
 pub fn disconnections(stats: &Stats) -> Vec<(&str, Cause, u64)> {
     let mut all = Vec::new();
-    for topic in &stats.topics {
+    for topic in every_topic(stats) {
         all.extend(topic.disconnections.iter().map(|(&why, &count)| (&*topic.name, why, count)));
     }
     all
@@ -160,7 +184,7 @@ fn is_settled(stats: &Stats) -> bool {
             && topic.received == topic.routed + topic.unmatched + topic.shed
             && topic.copies == topic.delivered + topic.dropped.values().sum::<u64>()
     };
-    stats.buffered_bytes == 0 && stats.topics.iter().all(adds_up)
+    stats.buffered_bytes == 0 && every_topic(stats).all(adds_up)
 }
 
 #[track_caller]
