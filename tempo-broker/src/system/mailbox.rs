@@ -104,3 +104,35 @@ impl Mailbox {
         let _ = self.bell.try_send(());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::budget::Budget;
+
+    fn post(mailbox: &Mailbox, slot: usize, body: &[u8]) -> Result<(), &'static str> {
+        let sender = Connection::new(1, slot, ([127, 0, 0, 1], 1).into(), None, &Budget::new(0), 0);
+        let (subject, header_len) = (b"$TEMPO.topic.list", Some(1));
+        mailbox.post(&sender, &Publish { line: &[], subject, reply: None, header_len, body })
+    }
+
+    #[test]
+    fn a_flood_is_bounded_and_delays_another_request_by_one_of_its_own() {
+        let mailbox = Mailbox::default();
+        let taken = (0..TRAY_SIZE).take_while(|_| post(&mailbox, 1, b"-flood\r\n").is_ok()).count();
+        assert!((1000..TRAY_SIZE / OVERHEAD).contains(&taken));
+        post(&mailbox, 2, b"-other\r\n").unwrap();
+        let bodies = std::iter::from_fn(|| mailbox.take(Duration::ZERO)).map(|it| it.body);
+        let bodies = Vec::from_iter(bodies);
+        assert_eq!((bodies.len(), &bodies[1][..]), (taken + 1, &b"other"[..]));
+    }
+
+    #[test]
+    fn an_interruption_is_not_lost_and_loses_no_request() {
+        let mailbox = Mailbox::default();
+        post(&mailbox, 1, b"-\r\n").unwrap();
+        mailbox.interrupt();
+        assert!(mailbox.take(Duration::MAX).is_none());
+        assert!(mailbox.take(Duration::MAX).is_some());
+    }
+}

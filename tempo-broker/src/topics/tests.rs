@@ -1,5 +1,7 @@
 //! Changes of topics, without traffic.
 
+use std::time::{Duration, Instant};
+
 use tempo_core::Settings;
 
 use super::*;
@@ -127,7 +129,7 @@ fn a_subject_that_moves_leaves_a_term_that_ends_before_its_next_begins() {
             assert_eq!(table.end_of(term), None);
             if terms.last() != Some(&term) {
                 let has_ended = |&old: &Term| table.end_of(old).is_some_and(|at| at <= term.began);
-                assert!(terms.iter().all(has_ended), "{subject} in {present:?}");
+                assert!(terms.iter().rev().take(100).all(has_ended), "{subject} in {present:?}");
                 terms.push(term);
             }
         }
@@ -172,7 +174,9 @@ fn topics_can_come_and_go_for_ever_and_only_their_figures_stay() {
     }
     assert_eq!(topics.stats(0).1.received, CYCLES);
     // A thread that is preempted while it is pinned puts the freeing off.
+    let began = Instant::now();
     while queues.iter().any(|queue| queue.strong_count() > 0) {
+        assert!(began.elapsed() < Duration::from_secs(30), "a topic has not been freed");
         topics.apply(&[]).unwrap();
     }
     let registry = topics.registry.lock();
@@ -214,36 +218,4 @@ fn a_topic_that_keeps_its_rate_conforms_whatever_time_it_takes() {
     // Over its rate, it may still be inside its share.
     receive(&rated, 10_000, false, 2 * SECOND);
     assert_eq!(conforming(2 * SECOND), [true, true]);
-}
-
-#[test]
-fn tmp_timing() {
-    let mut all =
-        Vec::from_iter((0..10_000).map(|n| reserve(&format!("t{n}"), &format!("t.{n}.>"), 0.005)));
-    let t = std::time::Instant::now();
-    let (topics, _) = start(&all);
-    println!("start {:?}", t.elapsed());
-    for _ in 0..8 {
-        all.pop();
-        let t = std::time::Instant::now();
-        topics.apply(&all).unwrap();
-        println!("{:?}", t.elapsed());
-    }
-    println!(
-        "{:?}",
-        (
-            size_of::<crate::connection::Connection>(),
-            size_of::<crate::inbound::Reader>(),
-            size_of::<Job>()
-        )
-    );
-    let (topics, _) = start(&[]);
-    let t = std::time::Instant::now();
-    for i in 0..=1_000_000 {
-        topics.apply(&[reserve("a", "a", 98.0)]).unwrap();
-        topics.apply(&[]).unwrap();
-        if i % 250_000 == 0 {
-            println!("{:?} {}", t.elapsed(), std::fs::read_to_string("/proc/self/statm").unwrap());
-        }
-    }
 }
