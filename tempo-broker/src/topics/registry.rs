@@ -59,31 +59,8 @@ impl Registry {
     }
 
     pub fn apply(&mut self, reservations: &[Reservation]) -> Result<(), ShareError> {
-        let shares = shares(reservations)?;
-        let old = self.table();
-        let mut by_name: HashMap<_, _> = old.reserved().map(|t| (&*t.name, t)).collect();
-        let kept: Vec<_> = iter::once(Some(old.unreserved()))
-            .chain(reservations.iter().map(|wanted| by_name.remove(&*wanted.name)))
-            .collect();
-        let removed: Vec<_> = by_name.into_values().map(|topic| self.remove(topic)).collect();
-        for (topic, &share) in iter::zip(&kept, &shares) {
-            if let Some(topic) = topic.filter(|topic| share < topic.scheduled.share()) {
-                self.scheduler.set_share(&topic.scheduled, share).expect(FITS);
-            }
-        }
-
-        let mut topics = vec![old.unreserved().clone()];
-        for ((wanted, kept), &share) in reservations.iter().zip(&kept[1..]).zip(&shares[1..]) {
-            let topic = kept.cloned().unwrap_or_else(|| self.add(&wanted.name, share));
-            topics.push(topic.with_settings_of(wanted));
-        }
-        for (topic, &share) in iter::zip(&topics, &shares) {
-            if share > topic.scheduled.share() {
-                self.scheduler.set_share(&topic.scheduled, share).expect(FITS);
-            }
-            topic.queue.set_limit((self.queue_memory as f64 * share.as_percent() / 100.0) as usize);
-        }
-
+        let (shares, old) = (shares(reservations)?, self.table());
+        let (mut topics, removed) = self.reallot(&old, reservations, &shares);
         let patterns = TopicMap::new(reservations.iter().map(|wanted| &wanted.subjects[..]));
         let touched = moves::touched(&old, &topics, &patterns);
         for topic in topics.iter_mut().filter(|topic| touched.contains(&topic.id)) {
@@ -108,6 +85,38 @@ impl Registry {
         let removed =
             TopicStats::of_removed(iter::once(&self.table.stand_in).chain(&self.retiring));
         (present.map(|topic| TopicStats::of(topic, now)).collect(), removed)
+    }
+
+    /// Hands out the `shares`. Returns the topics that have them, and those that have been removed.
+    fn reallot(
+        &mut self,
+        old: &Table,
+        reservations: &[Reservation],
+        shares: &[Share],
+    ) -> (Vec<Topic>, Vec<Topic>) {
+        let mut by_name: HashMap<_, _> = old.reserved().map(|t| (&*t.name, t)).collect();
+        let kept: Vec<_> = iter::once(Some(old.unreserved()))
+            .chain(reservations.iter().map(|wanted| by_name.remove(&*wanted.name)))
+            .collect();
+        let removed = by_name.into_values().map(|topic| self.remove(topic)).collect();
+        for (topic, &share) in iter::zip(&kept, shares) {
+            if let Some(topic) = topic.filter(|topic| share < topic.scheduled.share()) {
+                self.scheduler.set_share(&topic.scheduled, share).expect(FITS);
+            }
+        }
+
+        let mut topics = vec![old.unreserved().clone()];
+        for ((wanted, kept), &share) in reservations.iter().zip(&kept[1..]).zip(&shares[1..]) {
+            let topic = kept.cloned().unwrap_or_else(|| self.add(&wanted.name, share));
+            topics.push(topic.with_settings_of(wanted));
+        }
+        for (topic, &share) in iter::zip(&topics, shares) {
+            if share > topic.scheduled.share() {
+                self.scheduler.set_share(&topic.scheduled, share).expect(FITS);
+            }
+            topic.queue.set_limit((self.queue_memory as f64 * share.as_percent() / 100.0) as usize);
+        }
+        (topics, removed)
     }
 
     fn add(&mut self, name: &str, share: Share) -> Topic {

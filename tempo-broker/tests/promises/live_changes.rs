@@ -154,7 +154,7 @@ fn each_publishers_messages_on_a_subject_stay_in_order_under_churn() {
         client
     };
     let follow = |mut client: Client, naps_every: u64| {
-        let mut expected = HashMap::new();
+        let mut expected = HashMap::<_, u64>::new();
         for count in 0..PUBLISHERS * EACH {
             let message = client.message();
             let next =
