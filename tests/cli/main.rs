@@ -13,7 +13,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::num::NonZeroUsize;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use support::{Launch, PATIENCE, Process, Server, TEMPO};
@@ -92,7 +92,7 @@ impl Run {
 
 #[track_caller]
 fn assert_fails_in_one_line(command: &mut Command, words: &str) {
-    let mut process = Process::spawn(command);
+    let mut process = Process::spawn(command.stdout(Stdio::null()));
     assert_eq!(process.wait().code(), Some(1));
     let log = process.log();
     let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("Listening on ")).collect();

@@ -65,6 +65,9 @@ fn brokers_on_ports_of_their_own_share_a_folder() {
         server.restart();
         assert_eq!(topic_names(server), [*name]);
     }
+    let newcomer = serve_from(&folder).start();
+    assert!(topic_names(&newcomer).is_empty());
+    assert!(newcomer.log().contains("is for another address"));
 }
 
 #[test]

@@ -14,6 +14,8 @@ use tempo_admission::{State, StateError, load_state, save_state};
 
 use crate::config::{self, TopicConfig};
 
+const PREFIX: &str = "topics-";
+
 /// Why saved topics could not be read or written. It displays as one line, cause included.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -75,17 +77,20 @@ impl TopicsFile {
         folder: &Path,
         address: SocketAddr,
     ) -> Result<(Self, Vec<SavedTopic>), SavedTopicsError> {
-        let path = folder.join(format!("topics-{}-{}.json", address.ip(), address.port()));
+        let path = folder.join(format!("{PREFIX}{}-{}.json", address.ip(), address.port()));
         let mut file = Self { path, lock: None };
         // A fixed port already tells brokers apart, so one that saves nothing leaves no trace.
-        if address.port() != 0 && !file.path.exists() {
-            return Ok((file, Vec::new()));
+        if address.port() == 0 || !matches!(file.path.try_exists(), Ok(false)) {
+            match file.take_lock() {
+                Ok(lock) => file.lock = Some(lock),
+                Err(error @ SavedTopicsError::InUse(_)) => return Err(error),
+                // A folder that cannot be written may still be read, or not be needed at all.
+                Err(error) => tracing::warn!("Topics cannot be saved: {error}"),
+            }
         }
-        match file.take_lock() {
-            Ok(lock) => file.lock = Some(lock),
-            // A folder that cannot be written can still be read.
-            Err(SavedTopicsError::Lock { .. }) => {}
-            Err(error) => return Err(error),
+        if !file.path.exists() {
+            file.mention_neighbour(folder);
+            return Ok((file, Vec::new()));
         }
         let contents = load_state::<Contents>(&file.path)?;
         Ok((file, contents.map_or_else(Vec::new, |contents| contents.topics)))
@@ -102,6 +107,17 @@ impl TopicsFile {
             self.lock = Some(lock);
         }
         Ok(save_state(&self.path, &Contents { topics })?)
+    }
+
+    /// Somebody who has changed a broker's port may be wondering where its topics are.
+    fn mention_neighbour(&self, folder: &Path) {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        if let Some(other) = names.find(|name| name.starts_with(PREFIX) && name.ends_with(".json"))
+        {
+            let own = self.path.display();
+            tracing::info!("No topics are saved in {own}; {other:?} is for another address");
+        }
     }
 
     /// The lock is on a file of its own, because each save puts a new file in the other's place.
