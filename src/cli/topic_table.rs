@@ -5,6 +5,7 @@ use std::iter;
 use anyhow::Result;
 use indicatif::HumanCount;
 use tempo_broker::TopicStatus;
+use unicode_width::UnicodeWidthStr;
 
 use super::output::Output;
 
@@ -22,12 +23,13 @@ pub fn print(output: &mut Output, topics: &[TopicStatus], unreserved_share: f64)
     let headings = iter::once(HEADINGS.map(str::to_owned));
     let rows: Vec<Row> = headings.chain(topics.iter().map(row)).chain([unreserved]).collect();
     let widths: [usize; HEADINGS.len()] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(MAX_WIDTH)
+        rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(MAX_WIDTH)
     });
     for [name, figures @ .., subjects] in &rows {
         let figures = iter::zip(figures, &widths[1..]);
         let figures: String = figures.map(|(cell, &width)| format!("  {cell:>width$}")).collect();
-        let line = format!("{name:<width$}{figures}  {subjects}", width = widths[0]);
+        let padding = " ".repeat(widths[0].saturating_sub(name.width()));
+        let line = format!("{name}{padding}{figures}  {subjects}");
         output.line(format_args!("{}", line.trim_end()))?;
     }
     for topic in topics {

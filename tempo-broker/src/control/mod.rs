@@ -35,6 +35,11 @@ use crate::hub::Hub;
 /// The time between two looks at the counters and at the calibration file.
 const TICK: Duration = Duration::from_secs(1);
 
+/// The thread is outside the scheduler, so a flood of requests would take its time from every
+/// topic. At this niceness it gets a tenth of a core that a worker wants, and still answers.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
+
 pub(crate) struct Control {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
@@ -79,6 +84,9 @@ impl Control {
 
 impl Shared {
     fn run(&self) {
+        // Elsewhere, niceness belongs to the whole process.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(NICENESS);
         let mut next_tick = Instant::now() + TICK;
         while !self.is_stopping.load(SeqCst) {
             let wait = next_tick.saturating_duration_since(Instant::now());
