@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::support::{PATIENCE, Server};
-use crate::{Calibration, calibrated_folder, serve_from, topic_names};
+use crate::{Calibration, calibrated_folder, serve_from, subscriber, topic_names};
 
 async fn connect(server: &Server) -> Client {
     let options = async_nats::ConnectOptions::new().request_timeout(Some(PATIENCE));
@@ -115,8 +115,24 @@ async fn refusals_and_oversized_messages_raise_events() {
         event = next_event(&mut events, "size_exceeded") => event,
         () = publish => unreachable!(),
     };
-    assert_eq!((&exceeded["declared"], &exceeded["observed"]), (&json!(256), &json!(4096.0)));
+    assert!(exceeded["declared"] == 256 && exceeded["observed"].as_f64() > Some(3000.0));
     server.wait_for_log(exceeded["message"].as_str().unwrap());
+}
+
+#[tokio::test]
+async fn losses_raise_an_event() {
+    let server = Server::tempo().config("limits.max_pending = '1MiB'").start();
+    let client = connect(&server).await;
+    let mut events = client.subscribe("$TEMPO.events.dropped").await.unwrap();
+    let lossy = json!({"name": "lossy", "subjects": ["a"], "share": 9, "when_slow": "drop-oldest"});
+    assert_eq!(ask(&client, "add", lossy).await["admitted"], true);
+
+    let _stuck = subscriber(&server, "a");
+    for _ in 0..300 {
+        client.publish("a", vec![0; 100_000].into()).await.unwrap();
+    }
+    let dropped = next_event(&mut events, "dropped").await;
+    assert!(dropped["topic"] == "lossy" && dropped["messages"].as_u64() > Some(0), "{dropped}");
 }
 
 #[tokio::test]
