@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use plotters::coord::Shift;
+use plotters::coord::combinators::WithKeyPoints;
 use plotters::prelude::*;
 use tempo_admission::{Accuracy, Method};
 
@@ -74,10 +75,10 @@ fn curves(canvas: &Canvas, setting: &str, curves: &[Curve], study: &Study) -> Re
     let (across, up) = (span(points().map(|p| p.0)), span(points().map(|p| p.1)));
     let room_for_legend = up.start..up.end * (up.end / up.start).powf(0.5);
     let mut chart = frame(canvas, "Median error on held-out configurations")
-        .build_cartesian_2d(across.log_scale(), room_for_legend.log_scale())?;
+        .build_cartesian_2d(axis(across), axis(room_for_legend))?;
     chart
         .configure_mesh()
-        .light_line_style(GRID.mix(0.5))
+        .max_light_lines(0)
         .bold_line_style(GRID)
         .label_style(("sans-serif", 14))
         .x_desc(setting)
@@ -103,6 +104,13 @@ fn frame<'a, 'b>(canvas: &'a Canvas<'b>, title: &str) -> ChartBuilder<'a, 'stati
     builder.caption(title, ("sans-serif", 18)).margin(14);
     builder.x_label_area_size(42).y_label_area_size(56);
     builder
+}
+
+/// Logarithmic, with marks at 1, 2 and 5 of each decade.
+fn axis(range: Range<f64>) -> WithKeyPoints<LogCoord<f64>> {
+    let marks = (-2..9).flat_map(|power| [1.0, 2.0, 5.0].map(|mark| mark * 10f64.powi(power)));
+    let marks = marks.filter(|mark| range.contains(mark)).collect();
+    range.log_scale().with_key_points(marks)
 }
 
 /// A little more than `values` cover.

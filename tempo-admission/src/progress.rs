@@ -24,7 +24,12 @@ impl Progress {
     /// Takes all the samples so far, after each new one.
     pub fn update(&mut self, samples: &[Sample]) {
         if samples.len() >= self.samples + STEP.min(self.samples.max(Capacity::LEAST_SAMPLES)) {
-            self.look(samples.len(), Accuracy::held_out(Method::DEFAULT, samples).error(0.5));
+            let accuracy = Accuracy::held_out(Method::DEFAULT, samples);
+            self.error = accuracy.error(0.5);
+            // A median of configurations jumps about too much to show a trend; a mean of topics does not.
+            let errors =
+                accuracy.costs.iter().map(|guess| (guess.predicted / guess.measured).ln().abs());
+            self.look(samples.len(), errors.sum::<f64>() / accuracy.costs.len().max(1) as f64);
         }
     }
 
@@ -38,13 +43,12 @@ impl Progress {
         self.samples >= ENOUGH && self.looks_since_best >= PATIENCE
     }
 
-    fn look(&mut self, samples: usize, error: Option<f64>) {
-        (self.samples, self.error) = (samples, error);
+    fn look(&mut self, samples: usize, error: f64) {
+        self.samples = samples;
         self.looks_since_best += 1;
         // The error of a handful of samples may be low by luck.
-        let is_better = |error| self.best.is_none_or(|best| error < best * (1.0 - GAIN));
-        if samples <= ENOUGH / 2 || error.is_none_or(is_better) {
-            (self.best, self.looks_since_best) = (error, 0);
+        if samples <= ENOUGH / 2 || self.best.is_none_or(|best| error < best * (1.0 - GAIN)) {
+            (self.best, self.looks_since_best) = (Some(error), 0);
         }
     }
 }
@@ -56,7 +60,7 @@ mod tests {
     fn stops_at(error: impl Fn(f64) -> f64) -> Option<usize> {
         let mut progress = Progress::default();
         (STEP..1_000).step_by(STEP).find(|&samples| {
-            progress.look(samples, Some(error(samples as f64)));
+            progress.look(samples, error(samples as f64));
             progress.has_levelled_off()
         })
     }

@@ -15,9 +15,10 @@ use super::tariff::{TRAITS, Tariff, traits};
 use super::{Estimator, Matrix, matrix};
 use crate::{Load, Sample};
 
+// These did best on held-out measurements. More trees gained nothing.
 const TREES: usize = 16;
 const TREE_LEAF: usize = 8;
-const FOREST_LEAF: usize = 4;
+const FOREST_LEAF: usize = 2;
 
 pub(super) struct Regression<Model> {
     tariff: Tariff,

@@ -6,7 +6,7 @@ use crate::{Load, Sample, Shape};
 
 /// A price for each message, delivery and reply, and for each of their bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Tariff(Prices<8>);
+pub(super) struct Tariff(Prices<9>);
 
 /// A topic within its configuration, as the learners that compare whole configurations see it.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +15,9 @@ pub(super) struct Member {
     pub weight: f64,
     pub traits: [f64; TRAITS],
 }
+
+/// About the size up to which a broker copies a body for each subscriber.
+const COPIED_SIZE: f64 = 4096.0;
 
 pub(super) const TRAITS: usize = 5;
 
@@ -59,12 +62,14 @@ impl Estimator for Tariff {
     }
 }
 
-fn amounts(shape: Shape) -> [f64; 8] {
+fn amounts(shape: Shape) -> [f64; 9] {
     let (size, fanout) = (shape.size as f64, shape.fanout as f64);
     let replies = shape.reply_size.map_or(0.0, |_| fanout);
     let reply_bytes = replies * shape.reply_size.unwrap_or(0) as f64;
     let singly = f64::from(!shape.uniform);
-    [1.0, size, fanout, fanout * size, singly, singly * fanout, replies, reply_bytes]
+    // A byte costs more to copy when there are many places to put it. Large bodies are not copied.
+    let scattered = fanout * fanout.max(1.0).ln() * size.min(COPIED_SIZE);
+    [1.0, size, fanout, fanout * size, scattered, singly, singly * fanout, replies, reply_bytes]
 }
 
 /// In logarithms, so that doubling is the same step at any size.
