@@ -232,7 +232,8 @@ fn answers_stay_in_order_as_the_first_topic_comes_and_the_last_goes() {
     for (round, (command, answer)) in
         (1..).zip([("SUB a..b 2", "-ERR 'Invalid Subject'"), ("UNSUB 2", "+OK")].repeat(2))
     {
-        publisher.publish_bulk(MOVING, 2 * PER_MIB);
+        // The later answers have no backlog of their own to follow.
+        publisher.publish_bulk(MOVING, if round <= 2 { 4 * PER_MIB } else { 0 });
         publisher.flush();
         verbose.command(command);
         verbose.publish("sent", &[]);
