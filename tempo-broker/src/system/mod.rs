@@ -8,7 +8,7 @@ pub(crate) use mailbox::{Mailbox, Request};
 
 use crate::connection::Connection;
 
-const PREFIX: &[u8] = b"$TEMPO.";
+const PREFIX: &[u8; 7] = b"$TEMPO.";
 const REQUESTS: &[u8] = b"$TEMPO.topic.*";
 
 /// What becomes of a message on one of these subjects.
@@ -23,7 +23,7 @@ pub(crate) enum Access {
 
 #[inline]
 pub(crate) fn owns(subject: &[u8]) -> bool {
-    subject.starts_with(PREFIX)
+    subject.first_chunk() == Some(PREFIX)
 }
 
 /// What `publisher` may do with a `subject` that the broker [owns].

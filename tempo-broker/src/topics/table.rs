@@ -129,8 +129,9 @@ impl Index<TopicId> for Table {
     /// The topic, or the one that stands in for all that are gone.
     #[inline]
     fn index(&self, id: TopicId) -> &Topic {
-        match id {
-            TopicId::UNRESERVED => self.unreserved(),
+        // Until a topic ahead of it is removed, its id is its place.
+        match self.topics.get(id.0 as usize) {
+            Some(topic) if topic.id == id => topic,
             _ => self.places.get(&id).map_or(&self.stand_in, |&place| &self.topics[place]),
         }
     }
