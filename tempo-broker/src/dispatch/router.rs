@@ -3,6 +3,8 @@
 //! Nothing here locks or allocates per message. Frames are gathered in a parcel for each receiving
 //! connection, and [`Router::commit`] hands each parcel over under one lock.
 
+mod unrouted;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -15,9 +17,9 @@ use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::outbound::Chunk;
-use crate::protocol::{Options, Publish, reply};
+use crate::protocol::{Options, Publish};
 use crate::routing::Replies;
-use crate::system::{self, Access};
+use crate::system;
 use crate::topics::Term;
 
 /// Bytes are shared only if there are this many: fewer are quicker to copy than to count.
@@ -211,60 +213,6 @@ impl<'t> Router<'t> {
         } else {
             Shape::OneByOne
         })
-    }
-
-    /// Deals with a message on one of the broker's own subjects, unless it is to be routed.
-    #[cold]
-    fn intercept(&mut self, message: &Publish<'t>, cx: &mut Context) -> bool {
-        cx.spend(cost::RECEIVER + message.len());
-        match system::access(self.publisher, message.subject) {
-            Access::Publish => return false,
-            Access::Denied => self.nobody_heard(message, 1, cx),
-            Access::Request => match self.hub.mailbox.post(self.publisher, message) {
-                Ok(()) => self.routed += 1,
-                Err(answer) => {
-                    cx.topic.count_turned_away(self.publisher, cx.now);
-                    if let Some(inbox) = message.reply {
-                        self.notify(inbox, None, &[answer.as_bytes(), b"\r\n"].concat(), 1, cx);
-                    }
-                }
-            },
-        }
-        true
-    }
-
-    /// Counts messages that reached nobody, and tells a publisher that asked to know.
-    #[inline(never)]
-    fn nobody_heard(&mut self, message: &Publish<'t>, messages: usize, cx: &mut Context) {
-        self.unmatched += messages;
-        if let Some(inbox) = message.reply.filter(|_| self.options.no_responders) {
-            let body = reply::no_responders_body(message.subject);
-            self.notify(inbox, Some(body.len() - "\r\n".len()), &body, messages, cx);
-        }
-    }
-
-    /// Answers a request, so many `times`, on the publisher's own subscription to `inbox`.
-    fn notify(
-        &mut self,
-        inbox: &'t [u8],
-        header_len: Option<usize>,
-        body: &[u8],
-        times: usize,
-        cx: &mut Context,
-    ) {
-        self.route.find(inbox, self.hub, self.pin, cx);
-        // The publisher may not be allowed to use this route.
-        self.forget_route();
-        cx.spend(self.route.fan_out * cost::COPY);
-        let is_own = |sub: &&Arc<Subscription>| Arc::ptr_eq(&sub.subscriber, self.publisher);
-        let Some(own) = self.route.plain().filter(is_own).find(|sub| !sub.is_spent()) else {
-            return;
-        };
-        let notice = Publish { line: &[], subject: inbox, reply: None, header_len, body };
-        let mut frame = Vec::new();
-        notice.write_line(&own.sid, true, &mut frame);
-        frame.extend_from_slice(body);
-        (0..times).for_each(|_| self.answer(&frame, cx));
     }
 }
 
