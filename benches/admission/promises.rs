@@ -93,10 +93,11 @@ fn drive(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<Option<Vec<String>>
     let shares = broker.topics();
     let miss = |(index, (load, stream)): (usize, (&Load, &StreamOutcome))| {
         let got = stream.throughput.unwrap_or(0.0) / load.shape.fanout as f64 / load.rate;
-        // A slow topic's count may be one short by chance, with nothing late.
+        // A slow topic's count may be a message or two short by chance.
+        let is_short = got < KEPT && (1.0 - got) * load.rate * DRIVEN.as_secs_f64() > 2.0;
         let lag = stream.latency.map_or(0.0, |latency| latency.p99_us / 1e6);
         let is_behind = lag > DRIVEN.as_secs_f64() * (1.0 - KEPT);
-        (stream.lost > 0 || (got < KEPT && is_behind)).then(|| {
+        (stream.lost > 0 || (is_short && is_behind)).then(|| {
             format!(
                 "{:.0}/s of {:?}: got {:.0}%, with {:.1}% of the time for a share of {:.1}%; lag {lag:.3} gen {:.2?}",
                 load.rate,

@@ -101,3 +101,50 @@ impl Activity {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tempo_admission::Shape;
+
+    use super::*;
+
+    /// Two floods with 20% each, which were charged these times, beside ballast with the rest.
+    fn read(times: [f64; 2], ballast: f64, broker_cpu: f64) -> (Trial, Reading) {
+        let offer = Offer { shape: Shape::new(100, 2), weight: 0.5, rate: None };
+        let work = Work { copies: 2_000.0, ..Work::default() };
+        let reading = Reading {
+            ballast: Activity { share: 60.0, time: ballast, work },
+            topics: times.map(|time| Activity { share: 20.0, time, work }).into(),
+            broker_cpu: Some(broker_cpu),
+            generator_cpu: Some(0.6),
+            is_intact: true,
+        };
+        (Trial { topics: vec![offer; 2] }, reading)
+    }
+
+    #[test]
+    fn a_flood_that_leaves_its_share_unused_was_limited_by_the_generator() {
+        let (trial, reading) = read([0.225, 0.1], 0.675, 1.0);
+        assert!(reading.generator_fell_short(&trial));
+        let topics = reading.sample(&trial, None).unwrap().topics;
+        assert_eq!([topics[0].is_saturated, topics[1].is_saturated], [true, false]);
+        assert_eq!(topics[0].load.rate, 1_000.0);
+
+        let (trial, reading) = read([0.1, 0.1], 0.8, 1.0);
+        assert_eq!(reading.sample(&trial, None), None);
+    }
+
+    #[test]
+    fn a_publisher_that_fills_one_worker_was_not() {
+        let (trial, reading) = read([1.0, 1.0], 14.0, 16.0);
+        assert!(!reading.generator_fell_short(&trial));
+    }
+
+    #[test]
+    fn on_shared_cores_the_generators_time_is_neither_a_cost_nor_capacity() {
+        let (trial, reading) = read([0.4, 0.4], 1.2, 1.4);
+        let sample = reading.sample(&trial, Some(2)).unwrap();
+        assert!((sample.topics[0].time - 0.28).abs() < 1e-9);
+        assert!((sample.workers - 2.0 * 0.56 / (0.56 + 0.6)).abs() < 1e-9);
+    }
+}

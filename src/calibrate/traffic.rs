@@ -29,6 +29,8 @@ pub fn flood(index: usize, shape: Shape) -> Stream {
         publishers: shape.publishers.into(),
         subscribers: shape.fanout.into(),
         distinct_sids: true,
+        // With thousands of requests open, the odd reply leaves its topic, and may overtake.
+        ordered: shape.reply_size.is_none(),
         ..Stream::flood(subject(index), shape.size)
     }
 }

@@ -73,13 +73,13 @@ impl Accuracy {
     ) {
         for sample in samples {
             let Some(measured) = sample.r_max() else { continue };
-            let loads = sample.saturated_loads();
-            let costs = estimator.costs(&loads);
-            self.r_max
-                .push(Guess { predicted: crate::estimators::r_max(&loads, &costs), measured });
-            let guess = |(predicted, measured)| Guess { predicted, measured };
-            self.costs
-                .extend(costs.into_iter().zip(sample.saturated().map(|t| t.cost())).map(guess));
+            let (mut rate, mut time) = (0.0, 0.0);
+            for (topic, predicted) in sample.beside(estimator.costs(&sample.loads())) {
+                rate += topic.load.rate;
+                time += topic.load.rate * predicted;
+                self.costs.push(Guess { predicted, measured: topic.cost() });
+            }
+            self.r_max.push(Guess { predicted: rate / time, measured });
         }
     }
 }

@@ -6,8 +6,9 @@ use crate::accuracy::quantile;
 use crate::linear::{Bill, Prices};
 use crate::{Accuracy, Estimator, Load, Method, Sample, Shape, Work};
 
-/// The margin covers this fraction of the topics in held-out samples.
-const COVERED: f64 = 0.95;
+/// The margin covers this fraction of the topics in held-out samples. Fewer than the rest miss their
+/// rates: a short measurement exaggerates the error, and a topic that overruns gets what others leave.
+const COVERED: f64 = 0.9;
 /// However steady a machine was while it was measured, it will not always be.
 const LEAST_MARGIN: f64 = 1.1;
 

@@ -35,18 +35,30 @@ impl Sample {
         (time > 0.0).then(|| self.saturated().map(|topic| topic.load.rate).sum::<f64>() / time)
     }
 
-    /// The topics that show what a message costs at best. The others had time to spare, and spent
-    /// it on being prompt.
     pub(crate) fn saturated(&self) -> impl Iterator<Item = &Observation> {
-        self.topics.iter().filter(|t| t.is_saturated && t.time > 0.0 && t.load.rate > 0.0)
+        self.topics.iter().filter(|topic| topic.shows_cost())
     }
 
-    pub(crate) fn saturated_loads(&self) -> Vec<Load> {
-        self.saturated().map(|topic| topic.load).collect()
+    pub(crate) fn loads(&self) -> Vec<Load> {
+        self.topics.iter().map(|topic| topic.load).collect()
+    }
+
+    /// Takes one of `values` for each topic, and keeps those of the saturated ones.
+    pub(crate) fn beside<T>(
+        &self,
+        values: impl IntoIterator<Item = T>,
+    ) -> impl Iterator<Item = (&Observation, T)> {
+        self.topics.iter().zip(values).filter(|(topic, _)| topic.shows_cost())
     }
 }
 
 impl Observation {
+    /// Only a saturated topic shows what a message costs at best. The others had time to spare,
+    /// and spent it on being prompt.
+    fn shows_cost(&self) -> bool {
+        self.is_saturated && self.time > 0.0 && self.load.rate > 0.0
+    }
+
     /// The worker seconds that a message took.
     pub(crate) fn cost(&self) -> f64 {
         self.time / self.load.rate

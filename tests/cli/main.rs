@@ -1,5 +1,6 @@
 //! The `tempo` command, run as a user runs it.
 
+mod calibrate;
 mod clients;
 mod plan;
 mod serve;

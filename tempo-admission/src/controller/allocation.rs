@@ -15,7 +15,8 @@ const SCRAPS: f64 = 0.01;
 pub struct Allocation {
     /// One for each topic, in order.
     pub topics: Vec<Allotment>,
-    /// The percentage of the workers' time that can still be reserved.
+    /// The percentage of the workers' time that can still be reserved. Some of it is lent to
+    /// topics with a rate meanwhile.
     pub free_share: f64,
 }
 
@@ -80,7 +81,12 @@ impl Allocation {
                 topic.max_rate.zip(demand.load).map(|(most, load)| most as f64 / load.rate - 1.0);
         }
         let free_share = feed_the_starved(&mut topics, room.share, limits);
-        predict(&mut topics, quotes, workers, limits.unreserved_share + free_share);
+        let mut unreserved_share = limits.unreserved_share + free_share;
+        for (topic, loan) in topics.iter_mut().zip(loans(quotes, free_share)) {
+            topic.share += loan;
+            unreserved_share -= loan;
+        }
+        predict(&mut topics, quotes, workers, unreserved_share);
         Self { topics, free_share }
     }
 }
@@ -111,6 +117,13 @@ fn top_up(topic: &mut Allotment, quote: &Quote, room: &mut Room) {
     let share = if own_room.holds(wanted) { wanted } else { own_room.share };
     room.take(share - topic.share, 0.0);
     topic.share = share;
+}
+
+/// A share that covers a rate in batches makes its messages wait for each other under load. So up
+/// to half of what nobody has reserved is lent, for them to go one by one.
+pub(super) fn loans(quotes: &[Quote], free_share: f64) -> impl Iterator<Item = f64> {
+    let granted = (free_share / 2.0 / quotes.iter().map(Quote::wish).sum::<f64>()).min(1.0);
+    quotes.iter().map(move |quote| (quote.wish() * granted / LEAST_SHARE).floor() * LEAST_SHARE)
 }
 
 /// Returns the share that is still free.

@@ -7,10 +7,17 @@ use crate::{Capacity, Contender, Shape, Work};
 
 /// A message that travels alone is allowed twice its usual time, for cold caches. A guess.
 const LONE_ALLOWANCE: f64 = 2.0;
-/// Promptness is paid for up to this part of a worker, or this many unbatched turns a second for
-/// each publisher if that is more. Beyond that, messages can wait for each other. Guesses.
+/// Messages are guaranteed to travel alone while that takes up to this part of a worker: about
+/// 1,000 a second. Beyond that they may wait for each other, unless there is time to spare.
 const PROMPT_TIME: f64 = 0.02;
-const PROMPT_SWEEPS: f64 = 100.0;
+/// However rare a message is, it has to get through. With the allowance, a share for these rates
+/// pays for one within the 50 ms over which conformance is judged, and within a period of 2 ms.
+const CONFORMING_RATE: f64 = 20.0 / LONE_ALLOWANCE;
+const PROMPT_RATE: f64 = 500.0 / LONE_ALLOWANCE;
+/// The most of a worker that a topic is lent from time to spare.
+const LENT_TIME: f64 = 0.25;
+/// However large its batches, a topic reads each publisher and writes to each subscriber this often.
+const SWEEPS_A_SECOND: f64 = 50.0;
 
 /// A queue holds four periods of its topic's traffic, and at least this many messages.
 const QUEUED_SECONDS: f64 = 0.008;
@@ -83,6 +90,7 @@ impl Room {
 impl Price {
     pub fn new(shape: Shape, cost: f64, terms: Terms, capacity: &Capacity) -> Self {
         let alone @ Work { turns, writes, .. } = shape.work();
+        let turns = turns + (shape.publishers - 1) as f64;
         let sweep = capacity.time_for(&Work { turns, writes, ..Work::default() });
         Self { shape, cost, lone_cost: capacity.time_for(&alone), sweep, terms }
     }
@@ -97,9 +105,19 @@ impl Price {
     /// where messages travel alone, enough to stay conforming.
     fn time(&self, rate: f64) -> f64 {
         let steady = rate * self.cost;
-        let sweeps = PROMPT_SWEEPS * self.shape.publishers as f64 * self.sweep;
-        let prompt = (rate * self.lone_cost * LONE_ALLOWANCE).min(sweeps.max(PROMPT_TIME));
-        (steady * self.terms.margin).max(steady + prompt)
+        let (alone, swept) =
+            (self.time_alone(rate.max(CONFORMING_RATE)), steady + SWEEPS_A_SECOND * self.sweep);
+        (steady * self.terms.margin).max(alone.min(swept.max(PROMPT_TIME)))
+    }
+
+    fn time_alone(&self, rate: f64) -> f64 {
+        rate * self.lone_cost * LONE_ALLOWANCE
+    }
+
+    /// The share with which no message would have to wait for company, within reason.
+    pub fn prompt_share(&self, rate: f64) -> f64 {
+        let alone = self.time_alone(rate.max(PROMPT_RATE));
+        percent(alone.min(self.time(rate) + LENT_TIME) / self.terms.workers)
     }
 
     fn queue(&self, rate: f64) -> f64 {

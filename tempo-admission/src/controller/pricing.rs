@@ -110,6 +110,14 @@ impl Quote {
         }
     }
 
+    /// How much more would let its messages travel alone.
+    pub fn wish(&self) -> f64 {
+        match self {
+            Self::Rate { rate, price, .. } => (price.prompt_share(*rate) - self.share()).max(0.0),
+            _ => 0.0,
+        }
+    }
+
     pub fn bandwidth(&self) -> f64 {
         match self {
             Self::Rate { rate, price, .. } => price.bandwidth(*rate),

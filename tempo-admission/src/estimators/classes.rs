@@ -32,7 +32,7 @@ impl Classes {
         let width = width.ln_1p();
         let classes: Vec<i32> =
             samples.iter().map(|s| (tariff.correction(s) / width).round() as i32).collect();
-        let rows = matrix(samples.iter().map(|s| attributes(&tariff, &s.saturated_loads())));
+        let rows = matrix(samples.iter().map(|s| attributes(&tariff, &s.loads())));
         let parameters = DecisionTreeClassifierParameters::default()
             .with_criterion(SplitCriterion::Entropy)
             .with_min_samples_leaf(LEAF);

@@ -22,7 +22,7 @@ pub(super) struct Closest {
 
 impl Closest {
     pub fn fit(tariff: Tariff, samples: &[&Sample], count: usize) -> Self {
-        let known = |s: &&Sample| (tariff.members(&s.saturated_loads()), tariff.correction(s));
+        let known = |s: &&Sample| (tariff.members(&s.loads()), tariff.correction(s));
         Self { tariff, count: count.max(1), known: samples.iter().map(known).collect() }
     }
 }

@@ -8,6 +8,8 @@ mod closest;
 mod mean;
 mod regression;
 mod tariff;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
@@ -20,16 +22,6 @@ use crate::{Load, Sample};
 pub trait Estimator: Send + Sync {
     /// The worker seconds for one message of each of `loads`, when they all have a backlog.
     fn costs(&self, loads: &[Load]) -> Vec<f64>;
-
-    /// The messages a second that one worker can carry, mixed as in `loads`.
-    fn r_max(&self, loads: &[Load]) -> f64 {
-        r_max(loads, &self.costs(loads))
-    }
-}
-
-pub(crate) fn r_max(loads: &[Load], costs: &[f64]) -> f64 {
-    let time: f64 = loads.iter().zip(costs).map(|(load, cost)| load.rate * cost).sum();
-    loads.iter().map(|load| load.rate).sum::<f64>() / time
 }
 
 /// A way to learn from samples.

@@ -13,7 +13,7 @@ use smartcore::tree::decision_tree_regressor::{
 
 use super::tariff::{TRAITS, Tariff, traits};
 use super::{Estimator, Matrix, matrix};
-use crate::{Load, Sample};
+use crate::{Load, Observation, Sample};
 
 // These did best on held-out measurements. More trees gained nothing.
 const TREES: usize = 16;
@@ -55,10 +55,12 @@ impl<Model: Predictor<Matrix, Vec<f64>> + Send + Sync> Estimator for Regression<
 }
 
 fn lessons(tariff: &Tariff, samples: &[&Sample]) -> (Matrix, Vec<f64>) {
-    let topics = || samples.iter().flat_map(|sample| sample.saturated());
-    let corrections = topics().map(|topic| (topic.cost() / tariff.cost(topic.load.shape)).ln());
-    let rows = samples.iter().flat_map(|sample| features(sample.saturated_loads()));
-    (matrix(rows), corrections.collect())
+    let topics = samples.iter().flat_map(|sample| sample.beside(features(sample.loads())));
+    let lesson = |(topic, row): (&Observation, _)| {
+        (row, (topic.cost() / tariff.cost(topic.load.shape)).ln())
+    };
+    let (rows, corrections): (Vec<_>, _) = topics.map(lesson).unzip();
+    (matrix(rows.into_iter()), corrections)
 }
 
 const FEATURES: usize = TRAITS + 3;

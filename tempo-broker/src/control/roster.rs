@@ -147,7 +147,7 @@ impl Roster {
     }
 
     pub fn unreserved_share(&self) -> f64 {
-        MIN_UNRESERVED_SHARE + self.controller.allocation().free_share
+        100.0 - self.controller.topics().map(|(_, got)| got.share).sum::<f64>()
     }
 
     /// An event for each topic that is not guaranteed now.
