@@ -15,8 +15,7 @@ const SCRAPS: f64 = 0.01;
 pub struct Allocation {
     /// One for each topic, in order.
     pub topics: Vec<Allotment>,
-    /// The percentage of the workers' time that can still be reserved. Some of it is lent to
-    /// topics with a rate meanwhile.
+    /// The percentage of the workers' time that can still be reserved.
     pub free_share: f64,
 }
 
@@ -25,6 +24,8 @@ pub struct Allocation {
 pub struct Allotment {
     /// Its percentage of the workers' time, always above zero.
     pub share: f64,
+    /// A further percentage that it has until somebody reserves it.
+    pub lent: f64,
     /// The messages a second that it achieves while all traffic without a rate floods. There is
     /// none if it has no rate, or one that cannot be priced.
     pub predicted_rate: Option<f64>,
@@ -42,8 +43,13 @@ impl Allotment {
         self.shortfall.is_none()
     }
 
+    /// Its share and what it is lent.
+    pub fn scheduled_share(&self) -> f64 {
+        self.share + self.lent
+    }
+
     fn new(share: f64, shortfall: Option<Refusal>) -> Self {
-        Self { share, predicted_rate: None, max_rate: None, headroom: None, shortfall }
+        Self { share, lent: 0.0, predicted_rate: None, max_rate: None, headroom: None, shortfall }
     }
 }
 
@@ -81,12 +87,8 @@ impl Allocation {
                 topic.max_rate.zip(demand.load).map(|(most, load)| most as f64 / load.rate - 1.0);
         }
         let free_share = feed_the_starved(&mut topics, room.share, limits);
-        let mut unreserved_share = limits.unreserved_share + free_share;
-        for (topic, loan) in topics.iter_mut().zip(loans(quotes, free_share)) {
-            topic.share += loan;
-            unreserved_share -= loan;
-        }
-        predict(&mut topics, quotes, workers, unreserved_share);
+        lend(&mut topics, quotes, free_share);
+        predict(&mut topics, quotes, workers);
         Self { topics, free_share }
     }
 }
@@ -121,9 +123,11 @@ fn top_up(topic: &mut Allotment, quote: &Quote, room: &mut Room) {
 
 /// A share that covers a rate in batches makes its messages wait for each other under load. So up
 /// to half of what nobody has reserved is lent, for them to go one by one.
-pub(super) fn loans(quotes: &[Quote], free_share: f64) -> impl Iterator<Item = f64> {
+fn lend(topics: &mut [Allotment], quotes: &[Quote], free_share: f64) {
     let granted = (free_share / 2.0 / quotes.iter().map(Quote::wish).sum::<f64>()).min(1.0);
-    quotes.iter().map(move |quote| (quote.wish() * granted / LEAST_SHARE).floor() * LEAST_SHARE)
+    for (topic, quote) in topics.iter_mut().zip(quotes) {
+        topic.lent = (quote.wish() * granted / LEAST_SHARE).floor() / LEAST_SHARE.recip();
+    }
 }
 
 /// Returns the share that is still free.
@@ -139,9 +143,10 @@ fn feed_the_starved(topics: &mut [Allotment], free_share: f64, limits: &Limits) 
     (free_share - scraps).max(0.0)
 }
 
-fn predict(topics: &mut [Allotment], quotes: &[Quote], workers: f64, unreserved_share: f64) {
+fn predict(topics: &mut [Allotment], quotes: &[Quote], workers: f64) {
+    let unreserved_share = 100.0 - topics.iter().map(Allotment::scheduled_share).sum::<f64>();
     let contender = |(topic, quote): (&Allotment, &Quote)| match quote {
-        Quote::Rate { rate, price, .. } => price.contender(topic.share, *rate),
+        Quote::Rate { rate, price, .. } => price.contender(topic.scheduled_share(), *rate),
         _ => Contender::flood(topic.share),
     };
     let unreserved = (unreserved_share > 0.0).then(|| Contender::flood(unreserved_share));

@@ -88,11 +88,7 @@ impl Controller {
             return Err(Refusal { reason, max_rate: demand.load.map(|_| 0) });
         }
         quote.fit(room)?;
-        let (share, max_rate) = (quote.share(), quote.max_rate(room));
-        room.take(share, quote.bandwidth());
-        quotes.push(quote);
-        let loan = allocation::loans(&quotes, room.share).last().unwrap_or(0.0);
-        Ok(Admission { share: share + loan, max_rate })
+        Ok(Admission { share: quote.share(), max_rate: quote.max_rate(room) })
     }
 
     /// Adds `demand` as the last topic, if [`check`](Self::check) admits it.

@@ -83,8 +83,10 @@ pub struct TopicStatus {
     pub subjects: Vec<String>,
     /// Where it came from.
     pub origin: Origin,
-    /// The percentage of the workers' time that it has now.
+    /// The percentage of the workers' time that it has reserved.
     pub share: f64,
+    /// A further percentage that it has until somebody reserves it.
+    pub lent: f64,
     /// The share that it asks for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_share: Option<f64>,
@@ -121,6 +123,7 @@ impl TopicStatus {
             subjects: topic.subjects.clone(),
             origin,
             share: got.share,
+            lent: got.lent,
             min_share: topic.share,
             rate: topic.rate,
             shape: topic.load().map(|load| load.shape),

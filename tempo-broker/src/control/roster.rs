@@ -66,6 +66,7 @@ impl Roster {
                 let flaw = format!("it is set aside and reserves nothing, because of {clash}");
                 let nothing = Allotment {
                     share: 0.0,
+                    lent: 0.0,
                     predicted_rate: None,
                     max_rate: None,
                     headroom: None,
@@ -147,7 +148,7 @@ impl Roster {
     }
 
     pub fn unreserved_share(&self) -> f64 {
-        100.0 - self.controller.topics().map(|(_, got)| got.share).sum::<f64>()
+        MIN_UNRESERVED_SHARE + self.controller.allocation().free_share
     }
 
     /// An event for each topic that is not guaranteed now.
@@ -165,7 +166,7 @@ impl Roster {
         let reservation = |Entry { topic, got, .. }| Reservation {
             name: topic.name.clone(),
             subjects: topic.subjects.clone(),
-            share: got.share,
+            share: got.scheduled_share(),
             replies: topic.replies,
             when_slow: topic.when_slow,
             rate: topic.rate.filter(|_| got.is_guaranteed()),

@@ -59,8 +59,6 @@ fn assert_shares_are_sound(controller: &Controller) {
     let (shares, free) = (shares(controller), controller.allocation().free_share);
     assert!(shares.iter().all(|&share| share >= 1e-7), "{shares:?}");
     let total: f64 = shares.iter().sum();
-    assert!(
-        total <= 98.0 + 2e-8 && (-1e-6..free / 2.0 + 1e-6).contains(&(total + free - 98.0)),
-        "{total} and {free}"
-    );
+    assert!(controller.topics().map(|(_, topic)| topic.lent).sum::<f64>() <= free / 2.0 + 1e-9);
+    assert!(total <= 98.0 + 2e-8 && (total + free - 98.0).abs() < 1e-6, "{total} and {free}");
 }

@@ -29,6 +29,25 @@ fn a_slow_topic_gets_a_share_for_messages_that_travel_alone() {
 }
 
 #[test]
+fn a_rare_message_is_paid_for_within_the_time_that_conformance_looks_back() {
+    let wide = Shape::new(64, 100);
+    let share = controller([]).check(&by_rate("rare", wide, 1.0)).unwrap().share;
+    assert!(share / 100.0 * WORKERS as f64 * 0.05 >= CAPACITY.time_for(&wide.work()));
+}
+
+#[test]
+fn spare_share_is_lent_for_promptness_until_it_is_reserved() {
+    let mut controller = controller([by_rate("brisk", PRICES, 5_000.0)]);
+    let got = |controller: &Controller| controller.allocation().topics[0].clone();
+    let (before, alone) = (got(&controller), 5_000.0 * CAPACITY.time_for(&PRICES.work()));
+    assert!(before.share / 100.0 * (WORKERS as f64) < alone);
+    assert!(before.scheduled_share() / 100.0 * WORKERS as f64 > alone);
+
+    controller.add(Demand::by_share("rest", controller.allocation().free_share)).unwrap();
+    assert_eq!((got(&controller).share, got(&controller).lent), (before.share, 0.0));
+}
+
+#[test]
 fn a_share_beside_a_rate_is_a_minimum() {
     let share = |fraction| {
         let demand = Demand { share: Some(30.0), ..taking("both", fraction) };
