@@ -83,6 +83,15 @@ impl<T: Accounted> CreditQueue<T> {
         account.0.store(self.full_credit(), Relaxed);
     }
 
+    /// Restates a debt for an owner whose full credit is now `growth` times what it was.
+    pub(crate) fn restate(&self, account: &Account, growth: f64) {
+        let _ = account.0.fetch_update(Relaxed, Relaxed, |spent| {
+            let now = self.now.load(Relaxed);
+            let restated = (debt(spent, now) as f64 / growth) as i64;
+            (restated > 0).then(|| now.wrapping_add_signed(restated.min(MAX_DEBT / 2)))
+        });
+    }
+
     /// Takes away whatever credit is left in an account that one thread owns.
     pub(crate) fn forfeit(&self, account: &Account) {
         let now = self.now.load(Relaxed);

@@ -107,25 +107,28 @@ impl<J> Scheduler<J> {
         Ok(Topic::new(share, self.0.topics.open_account(), stagger, self.0.period))
     }
 
-    /// Changes the share of one of this scheduler's topics, and forgives its debt. If it is
-    /// waiting, it keeps its place for that one turn.
+    /// Changes the share of one of this scheduler's topics. It still owes the time that it owed. If
+    /// it is waiting, it keeps its place for that one turn.
     pub fn set_share(&self, topic: &Topic<J>, share: Share) -> Result<(), ShareError> {
         let mut allotted = self.0.allotted.lock();
         if topic.is_removed() {
             return Err(ShareError::Removed);
         }
         allotted.exchange(Some(topic.share()), share)?;
-        topic.0.share.store(share.0, Relaxed);
-        self.0.topics.refill(topic.account());
+        let before = Share(topic.0.share.swap(share.0, Relaxed));
+        self.0.topics.restate(topic.account(), share.as_fraction() / before.as_fraction());
         Ok(())
     }
 
     /// Frees the share of one of this scheduler's topics for others. Nothing is lost: its tasks
-    /// are served as before until they finish or move.
+    /// are served until they finish or move, with the share that it had or 1%, whichever is more.
     pub fn remove_topic(&self, topic: &Topic<J>) {
         let mut allotted = self.0.allotted.lock();
         if !topic.0.removed.swap(true, Relaxed) {
             allotted.take_back(topic.share());
+            // Each task needs a turn to get out, and at a tiny share turns are seconds apart.
+            topic.0.share.fetch_max(Share::ONE_PERCENT.0, Relaxed);
+            self.0.topics.refill(topic.account());
         }
     }
 

@@ -27,6 +27,8 @@ pub enum ShareError {
 }
 
 impl Share {
+    pub(crate) const ONE_PERCENT: Self = Self(WHOLE / 100);
+
     /// A share of `percent`, which may be fractional.
     pub fn percent(percent: f64) -> Result<Self, ShareError> {
         // Rounded down, so that shares which add up to 100 on paper fit; but not by a whole unit

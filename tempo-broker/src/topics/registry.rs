@@ -131,8 +131,6 @@ impl Registry {
 
     /// Frees the share of `topic`, and returns what is left of it.
     fn remove(&mut self, topic: &Topic) -> Topic {
-        // This forgives its debt, since its tasks need one more turn in it to get out.
-        self.scheduler.set_share(&topic.scheduled, topic.scheduled.share()).expect(FITS);
         self.scheduler.remove_topic(&topic.scheduled);
         let scheduled = self.table.unreserved().scheduled.clone();
         let left = Topic { scheduled, replies: false, is_removed: true, ..topic.clone() };

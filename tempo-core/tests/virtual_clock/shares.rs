@@ -197,6 +197,35 @@ fn shares_can_be_changed_added_and_removed() {
 }
 
 #[test]
+fn changing_a_share_again_and_again_gains_nothing() {
+    for shares in [[20.0, 19.999], [20.0, 10.0]] {
+        let mut machine = Machine::new(1, 9);
+        let topics = [machine.topic(80.0), machine.topic(20.0)];
+        let ids = topics.each_ref().map(|topic| machine.flood(topic, US..=TURN));
+        let mut steady = 0.0;
+        for percent in shares.into_iter().cycle().take(4000) {
+            machine.scheduler.set_share(&topics[1], Share::percent(percent).unwrap()).unwrap();
+            machine.run(PERIOD / 4);
+            steady += machine.percent_of(&[ids[0]]) / 4000.0;
+        }
+        assert!(steady > 79.0, "{steady}% beside {shares:?}");
+    }
+}
+
+#[test]
+fn every_task_of_a_tiny_topic_soon_gets_a_turn_once_it_is_removed() {
+    let mut machine = Machine::new(1, 9);
+    let (large, tiny) = (machine.topic(99.0), machine.topic(0.0001));
+    machine.flood(&large, US..=TURN);
+    let ids = [(); 10].map(|()| machine.flood(&tiny, TURN..=TURN));
+    machine.run(SECOND);
+    ids.iter().for_each(|&id| machine.silence(id));
+    machine.scheduler.remove_topic(&tiny);
+    machine.run(SECOND / 4);
+    assert_eq!(ids.map(|id| machine.sources[id].waits.len()), [1; 10]);
+}
+
+#[test]
 fn a_share_is_a_percentage_above_zero() {
     for percent in [0.0, -1.0, 100.1, 1e-9, f64::NAN, f64::INFINITY] {
         assert!(matches!(Share::percent(percent), Err(ShareError::OutOfRange(_))), "{percent}");
