@@ -7,7 +7,7 @@ use tempo_core::time::Nanos;
 
 use super::rules::{Demand, Harm, Patience};
 use crate::connection::Connection;
-use crate::topics::{Table, Term, TopicId};
+use crate::topics::{Table, Term, Topic, TopicId};
 
 /// How long ago "lately" may be.
 const LATELY: Nanos = 3_000_000_000;
@@ -45,14 +45,22 @@ impl Footprint {
             self.halved_at = now;
             self.topics.iter_mut().for_each(|recent| recent.what.1 >>= halvings.min(31));
         }
-        // Traffic that has only moved to another topic must not look like two kinds of it.
+
+        if self.topics.iter().any(|seen| seen.what.0.began < term.began) {
+            bytes += self.take_moved(term, topics);
+        }
+        let is_it = |seen: &(Term, _)| seen.0.topic == term.topic;
+        note(&mut self.topics, MAX_TOPICS, is_it, || (term, 0), now).1 += bytes;
+    }
+
+    /// Traffic that has only moved to `term` must not look like two kinds of it. Returns its bytes.
+    #[cold]
+    fn take_moved(&mut self, term: Term, topics: &Table) -> usize {
         let has_moved = |seen: &mut Recent<(Term, usize)>| {
             let earlier = seen.what.0;
             earlier.began < term.began && topics.end_of(earlier).is_some_and(|at| at <= term.began)
         };
-        bytes += self.topics.extract_if(.., has_moved).map(|seen| seen.what.1).sum::<usize>();
-        let is_it = |seen: &(Term, _)| seen.0.topic == term.topic;
-        note(&mut self.topics, MAX_TOPICS, is_it, || (term, 0), now).1 += bytes;
+        self.topics.extract_if(.., has_moved).map(|seen| seen.what.1).sum()
     }
 
     /// Returns a function to call with each subscriber that is keeping up with `topic`.
@@ -77,12 +85,14 @@ impl Footprint {
     /// The topic in whose turns to read. If any that it uses is inside its share, it is one of
     /// those, so that a flood on the same connection does not hold it up.
     pub fn reading_topic(&self, topics: &Table, now: Nanos) -> Option<TopicId> {
+        let claim = |&(topic, bytes): &(&Topic, usize)| {
+            (topic.is_inside_reservation(now), topic.is_conforming(now), bytes)
+        };
+        // Most connections use one topic, and then no claim is worked out.
         lately(&self.topics, now)
             .map(|&(term, bytes)| (&topics[term.topic], bytes))
             .filter(|(topic, _)| !topic.is_removed)
-            .max_by_key(|&(topic, bytes)| {
-                (topic.is_inside_reservation(now), topic.is_conforming(now), bytes)
-            })
+            .max_by(|one, other| claim(one).cmp(&claim(other)))
             .map(|(topic, _)| topic.id)
     }
 

@@ -50,7 +50,8 @@ pub(crate) struct Router<'t> {
     parcels: Parcels<'t>,
     rota: &'t mut Rota,
     visits: u32,
-    batches: usize,
+    /// Messages that went in the batch of an earlier one.
+    repeats: usize,
     routed: usize,
     unmatched: usize,
 }
@@ -92,7 +93,7 @@ impl<'t> Router<'t> {
             parcels: Parcels::new(&mut desk.parcel_index),
             rota: &mut desk.rota,
             visits: 0,
-            batches: 0,
+            repeats: 0,
             routed: 0,
             unmatched: 0,
         }
@@ -125,7 +126,7 @@ impl<'t> Router<'t> {
             reached |= usize::from(self.rota.offer(&members, |member| offer(member) > 0));
         }
         cx.spend(batch.count * cost::MESSAGE);
-        self.batches += 1;
+
         self.routed += reached;
         if reached < batch.count {
             self.nobody_heard(message, batch.count - reached, cx);
@@ -146,7 +147,10 @@ impl<'t> Router<'t> {
 
     /// Puts what has been routed so far into the subscribers' lanes.
     pub fn commit(&mut self, courier: &mut Courier, cx: &mut Context) {
-        cx.topic.counters.batches.add(std::mem::take(&mut self.batches));
+        cx.topic
+            .counters
+            .batches
+            .add(self.routed + self.unmatched - std::mem::take(&mut self.repeats));
         cx.topic.counters.routed.add(std::mem::take(&mut self.routed));
         cx.topic.counters.unmatched.add(std::mem::take(&mut self.unmatched));
         if !self.parcels.all.is_empty() {
@@ -189,6 +193,7 @@ impl<'t> Router<'t> {
                 batch.frames = &shared[..shared.len().min((1 + most(fan_out)) * len)];
             }
             batch.count = batch.frames.len() / len;
+            self.repeats += batch.count - 1;
         }
         batch
     }

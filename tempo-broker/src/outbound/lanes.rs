@@ -84,7 +84,7 @@ impl Lanes {
 
     /// Notes which terms have ended by `generation`. Call it before each [`push`](Self::push).
     pub fn review(&mut self, generation: Generation, end_of: impl Fn(Term) -> Option<Generation>) {
-        if mem::replace(&mut self.reviewed, generation) == generation {
+        if mem::replace(&mut self.reviewed, generation) == generation || self.lanes.is_empty() {
             return;
         }
         for (&topic, lane) in &mut self.lanes {
@@ -118,7 +118,10 @@ impl Lanes {
         if let Some(chunk) = left {
             self.memory += chunk.memory();
             let queued = Queued { chunk, ticket: fences.duplicate(ticket), began, ended };
-            lane.chunks.insert(place.map_or(0, |place| place + 1), queued);
+            match place.map_or(0, |place| place + 1) {
+                end if end == lane.chunks.len() => lane.chunks.push_back(queued),
+                index => lane.chunks.insert(index, queued),
+            }
             if let Some(ended) = ended {
                 self.handover.get_or_insert_default().chunks.add(ended);
             }

@@ -96,9 +96,6 @@ impl Table {
     /// The term in which a message to `subject` travels.
     #[inline]
     pub fn classify(&self, subject: &[u8], now: Nanos) -> Class {
-        if system::owns(subject) {
-            return Class { term: self.terms[0], is_reply: false };
-        }
         let by_pattern = self.patterns.find(subject).map(|index| self.terms[index + 1]);
         // Naming another topic's subject for replies must not move that subject's traffic.
         let may_be_reply = by_pattern.is_none() || is_inbox(subject);
@@ -108,8 +105,10 @@ impl Table {
             .map(|id| &self[id])
             .filter(|topic| !topic.is_removed)
             .map(|topic| topic.term);
-        let term = by_request.or(by_pattern).unwrap_or(self.terms[0]);
-        Class { term, is_reply: by_request.is_some() }
+        match by_request.or(by_pattern) {
+            Some(term) if !system::owns(subject) => Class { term, is_reply: by_request.is_some() },
+            _ => Class { term: self.terms[0], is_reply: false },
+        }
     }
 
     /// When `term` ended, if it has. For one that ended long ago this may be too early, which only
