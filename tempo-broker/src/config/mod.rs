@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub(crate) use overlap::count_shapes;
 pub use topic::{TopicConfig, WhenSlow};
 pub(crate) use topic_rules::{check_topics, clashes};
 pub use values::{parse_host, parse_port};

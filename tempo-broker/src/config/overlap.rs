@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::TopicConfig;
@@ -38,6 +38,11 @@ pub(super) fn find_ambiguity(topics: &[&TopicConfig]) -> Option<(PatternId, Patt
             .filter(|(b, _)| a.could_be_ambiguous_with(b))
             .find_map(|(b, right)| join(left, right, a.literals & b.literals))
     })
+}
+
+/// How many shapes `patterns` have. They need not be valid.
+pub(crate) fn count_shapes<'p>(patterns: impl Iterator<Item = &'p [u8]>) -> usize {
+    patterns.map(Shape::of).collect::<HashSet<_>>().len()
 }
 
 /// Two patterns of different topics, one from each side, that agree at all of `positions`.
@@ -71,7 +76,7 @@ impl Pattern<'_> {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Shape {
     /// Bit `n` is set if token `n` is not a wildcard.
     literals: u64,
@@ -84,7 +89,7 @@ struct Shape {
 impl Shape {
     fn of(pattern: &[u8]) -> Self {
         let mut shape = Self { literals: 0, shortest: 0, longest: 0 };
-        for (position, token) in tokens(pattern).enumerate() {
+        for (position, token) in tokens(pattern).take(MAX_TOKENS).enumerate() {
             shape.literals |= u64::from(!is_wildcard(token)) << position;
             shape.shortest = position + 1;
             shape.longest = if token == ANY_TAIL { usize::MAX } else { position + 1 };

@@ -5,6 +5,19 @@ use tempo_admission::{Allotment, Reason, Refusal, Shape};
 
 use crate::config::{TopicConfig, WhenSlow};
 
+/// An answer or an event repeats no more of a request than this, so it is a small message.
+const MAX_QUOTED: usize = 1000;
+
+/// Cuts the middle out of a long `text`: its ends say what is wrong.
+pub(super) fn abridge(text: &str) -> String {
+    if text.len() <= MAX_QUOTED {
+        return text.to_owned();
+    }
+    let head = text.floor_char_boundary(MAX_QUOTED / 2);
+    let tail = text.ceil_char_boundary(text.len() - MAX_QUOTED / 2);
+    format!("{}…{}", &text[..head], &text[tail..])
+}
+
 /// Whether a topic was added, or would be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

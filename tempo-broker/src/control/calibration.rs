@@ -47,7 +47,7 @@ pub(super) enum Uncalibrated {
 }
 
 /// What tells one version of a file from the next.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Stamp {
     inode: u64,
     bytes: u64,
@@ -55,6 +55,7 @@ struct Stamp {
 }
 
 /// Reads a broker's calibration whenever there is a new one.
+#[derive(Clone)]
 pub(super) struct CalibrationReader {
     source: CalibrationSource,
     workers: NonZeroUsize,
@@ -73,20 +74,18 @@ impl CalibrationReader {
         Self { source, workers: config.worker_count(), seen: None }
     }
 
-    /// The samples, the first time and whenever their file has changed.
-    pub fn read_if_new(&mut self) -> Option<Result<Arc<[Sample]>, Uncalibrated>> {
+    /// True the first time, and whenever the file has changed since. It reads nothing.
+    pub fn has_news(&mut self) -> bool {
         let stamp = Some(match &self.source {
             CalibrationSource::File(path) => Stamp::of(path),
             _ => None,
         });
-        if stamp == self.seen {
-            return None;
-        }
+        let is_new = stamp != self.seen;
         self.seen = stamp;
-        Some(self.read())
+        is_new
     }
 
-    fn read(&self) -> Result<Arc<[Sample]>, Uncalibrated> {
+    pub fn read(&self) -> Result<Arc<[Sample]>, Uncalibrated> {
         let here = || this_machine(self.workers);
         match &self.source {
             CalibrationSource::StateDir => Err(Uncalibrated::NoFolder),

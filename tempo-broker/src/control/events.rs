@@ -35,16 +35,17 @@ impl Announcer {
     }
 
     pub fn announce(&mut self, events: &[Event], hub: &Hub) {
-        for event in events.iter().take(MAX_LOGGED) {
-            tracing::warn!(event = event.kind(), "{event}");
-        }
+        events.iter().take(MAX_LOGGED).for_each(log);
         if let more @ 1.. = events.len().saturating_sub(MAX_LOGGED) {
             tracing::warn!("{more} more events were published, and not logged");
         }
-        for event in events {
-            self.consumers.retain(|consumer| consumer.force_send(event.clone()).is_ok());
-            publish(event, hub);
-        }
+        events.iter().for_each(|event| self.tell(event, hub));
+    }
+
+    /// Tells everybody but the log.
+    pub fn tell(&mut self, event: &Event, hub: &Hub) {
+        self.consumers.retain(|consumer| consumer.force_send(event.clone()).is_ok());
+        publish(event, hub);
     }
 
     /// No client can have subscribed when a broker starts, so the first to do so is told then.
@@ -55,6 +56,10 @@ impl Announcer {
             standing.for_each(|event| publish(&event, hub));
         }
     }
+}
+
+pub(super) fn log(event: &Event) {
+    tracing::warn!(event = event.kind(), "{event}");
 }
 
 fn has_subscriber(subject: &[u8], hub: &Hub) -> bool {

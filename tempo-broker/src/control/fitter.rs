@@ -1,5 +1,6 @@
-//! Turns samples into a [`Capacity`], in time that the workers do not want.
+//! Reads a calibration and turns it into a [`Capacity`], in time that the workers do not want.
 
+use std::mem;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -18,8 +19,8 @@ pub(super) enum News {
 
 pub(super) struct Fitter {
     reader: CalibrationReader,
-    /// A calibration that has been read, and is not yet in use.
-    unfitted: Option<Arc<[Sample]>>,
+    /// Whether there is a calibration that has been neither fitted nor found unusable.
+    is_due: bool,
     /// It holds nothing of the broker's, so nobody need wait for it to end.
     background: Option<JoinHandle<Option<News>>>,
     /// Whether the background's work has been overtaken.
@@ -29,46 +30,50 @@ pub(super) struct Fitter {
 impl Fitter {
     pub fn new(config: &Config) -> Self {
         let reader = CalibrationReader::new(config);
-        Self { reader, unfitted: None, background: None, is_stale: false }
+        Self { reader, is_due: false, background: None, is_stale: false }
     }
 
     /// Fits a new calibration on this thread, for somebody who is waiting for it.
     pub fn hurry(&mut self) -> Option<News> {
-        self.read().or_else(|| {
-            let samples = self.unfitted.take()?;
-            self.is_stale = true;
-            Some(calibrate(samples))
-        })
+        self.look();
+        self.is_stale |= self.is_due;
+        mem::take(&mut self.is_due).then(|| calibrate(&self.reader))
+    }
+
+    /// Says at once if a new calibration cannot be read, so that a broker reports that as it starts.
+    pub fn inspect(&mut self) -> Option<News> {
+        self.look();
+        let why = self.is_due.then(|| self.reader.read())?.err()?;
+        self.is_due = false;
+        Some(News::Uncalibrated(why))
     }
 
     /// Collects the background's work, or gives it a new calibration or else a `refit`.
     pub fn poll(&mut self, refit: impl FnOnce() -> Option<Refit>) -> Option<News> {
-        if let Some(news) = self.read() {
-            return Some(news);
-        }
+        self.look();
         if let Some(done) = self.background.take_if(|thread| thread.is_finished())
             && !self.is_stale
         {
-            self.unfitted = None;
+            self.is_due = false;
             return done.join().ok().flatten();
         }
         if self.background.is_some() {
             return None;
         }
-        if let Some(samples) = self.unfitted.clone() {
-            self.begin(|| Some(calibrate(samples)));
+        if self.is_due {
+            // Parsing takes milliseconds, for which a worker on the same core would have to wait.
+            let reader = self.reader.clone();
+            self.begin(move || Some(calibrate(&reader)));
         } else if let Some(refit) = refit() {
             self.begin(|| Some(News::Refitted(Arc::new(refit.run().ok()?))));
         }
         None
     }
 
-    /// Only a calibration that cannot be used is news before it is fitted.
-    fn read(&mut self) -> Option<News> {
-        let samples = self.reader.read_if_new()?;
-        self.is_stale = true;
-        self.unfitted = samples.as_ref().ok().cloned();
-        samples.err().map(News::Uncalibrated)
+    fn look(&mut self) {
+        if self.reader.has_news() {
+            (self.is_due, self.is_stale) = (true, true);
+        }
     }
 
     fn begin(&mut self, fit: impl FnOnce() -> Option<News> + Send + 'static) {
@@ -82,7 +87,11 @@ impl Fitter {
     }
 }
 
-fn calibrate(samples: Arc<[Sample]>) -> News {
+fn calibrate(reader: &CalibrationReader) -> News {
+    let samples = match reader.read() {
+        Ok(samples) => samples,
+        Err(why) => return News::Uncalibrated(why),
+    };
     match Capacity::fit(&samples) {
         Ok(capacity) => News::Calibrated(Arc::new(capacity), samples),
         Err(error) => News::Uncalibrated(Uncalibrated::Unusable(error.to_string())),

@@ -9,6 +9,8 @@ mod calibration;
 mod events;
 mod fitter;
 mod plan;
+mod quota;
+mod ration;
 mod requests;
 mod roster;
 mod saved;
@@ -34,6 +36,10 @@ use crate::hub::Hub;
 
 /// The time between two looks at the counters and at the calibration file.
 const TICK: Duration = Duration::from_secs(1);
+
+/// After each request. A worker that wakes on the same core would otherwise wait milliseconds for
+/// the end of a time slice. It is about as short as a sleep gets.
+const REST: Duration = Duration::from_micros(50);
 
 /// The thread is outside the scheduler, so a flood of requests would take its time from every
 /// topic. At this niceness it gets a tenth of a core that a worker wants, and still answers.
@@ -77,7 +83,7 @@ impl Control {
         self.shared.is_stopping.store(true, SeqCst);
         self.shared.hub.mailbox.interrupt();
         let outcome = self.thread.take().map_or(Ok(()), JoinHandle::join);
-        self.steward().close_file();
+        self.steward().close();
         outcome
     }
 }
@@ -99,6 +105,7 @@ impl Shared {
                 if let Some(reply) = &request.reply {
                     self.hub.publish(reply, &answer);
                 }
+                thread::sleep(REST);
             }
         }
     }

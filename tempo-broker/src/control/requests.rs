@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempo_admission::{Reason, Refusal};
 
-use super::answers::{Page, Verdict};
+use super::answers::{Page, Verdict, abridge};
 use super::roster::Roster;
 use super::steward::Steward;
 use crate::config::TopicConfig;
@@ -76,7 +76,7 @@ fn page(roster: &Roster, list: &List, max_payload: usize) -> Page {
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     serde_json::from_slice(body).map_err(|error| match error.is_data() {
-        true => error.to_string(),
+        true => abridge(&error.to_string()),
         false => format!("the request is not JSON: {error}"),
     })
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use tempo_admission::{Allotment, Capacity, Controller, Demand, Event, Reason, Refusal};
 
-use super::answers::{Origin, TopicStatus, Verdict};
+use super::answers::{Origin, TopicStatus, Verdict, abridge};
 use super::calibration::Uncalibrated;
+use super::quota;
 use super::saved::SavedTopic;
 use crate::config::{self, Config, Limits, MIN_UNRESERVED_SHARE, TopicConfig};
 use crate::topics::{QUEUE_MEMORY_DIVISOR, Reservation};
@@ -105,9 +106,14 @@ impl Roster {
         }
         let served: Vec<_> = self.topics.iter().map(|it| &**it).chain([topic]).collect();
         let aside: Vec<_> = self.set_aside.iter().map(|it| &*it.0.topic).chain([topic]).collect();
-        let validity = config::check_topics(&served, Some(&self.limits))
-            .and_then(|()| config::check_topics(&aside, None))
-            .map_err(|error| invalid(topic, error.to_string()));
+        let added = [&served[self.configured..self.topics.len()], &aside].concat();
+        let follows_rules = |()| {
+            config::check_topics(&served, Some(&self.limits))
+                .and_then(|()| config::check_topics(&aside, None))
+                .map_err(|error| error.to_string())
+        };
+        let validity =
+            quota::check(&added).and_then(follows_rules).map_err(|flaw| invalid(topic, flaw));
         match validity.and_then(|()| self.controller.check(&demand(topic))) {
             Ok(admission) => Verdict::admit(admission.share, admission.max_rate, "it fits"),
             Err(refusal) => refusal.into(),
@@ -123,7 +129,7 @@ impl Roster {
     /// Removes a topic that was added at run time, or says why not.
     pub fn remove(&mut self, name: &str) -> Result<(), String> {
         match self.find(name).map(|entry| entry.origin) {
-            None => Err(format!("there is no topic called {name:?}")),
+            None => Err(format!("there is no topic called {:?}", abridge(name))),
             Some(Origin::Config) => Err(format!(
                 "topic {name:?} comes from the configuration; remove it there, and restart"
             )),
@@ -248,5 +254,5 @@ fn demand(topic: &TopicConfig) -> Demand {
 }
 
 fn invalid(topic: &TopicConfig, flaw: String) -> Refusal {
-    Refusal { reason: Reason::Invalid { flaw }, max_rate: topic.rate.map(|_| 0) }
+    Refusal { reason: Reason::Invalid { flaw: abridge(&flaw) }, max_rate: topic.rate.map(|_| 0) }
 }

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use tempo_admission::{Event, Monitor, Reading, Work};
 
-use super::answers::{Removal, TopicStatus, Verdict};
+use super::answers::{Removal, TopicStatus, Verdict, abridge};
 use super::calibration::Uncalibrated;
-use super::events::{Announcer, Events};
+use super::events::{self, Announcer, Events};
 use super::fitter::{Fitter, News};
 use super::plan::Opening;
+use super::ration::Ration;
 use super::roster::{Entry, Roster};
 use super::saved::{SavedTopicsError, TopicsFile};
 use crate::config::TopicConfig;
@@ -23,13 +24,23 @@ pub(crate) struct Steward {
     fitter: Fitter,
     monitor: Monitor,
     announcer: Announcer,
+    ration: Ration,
     started: Instant,
 }
 
 impl Steward {
     pub(super) fn new(hub: Arc<Hub>, Opening { roster, fitter, monitor, file }: Opening) -> Self {
-        let announcer = Announcer::default();
-        Self { hub, roster, file, fitter, monitor, announcer, started: Instant::now() }
+        let (announcer, started) = (Announcer::default(), Instant::now());
+        Self {
+            hub,
+            roster,
+            file,
+            fitter,
+            monitor,
+            announcer,
+            ration: Ration::new(started),
+            started,
+        }
     }
 
     pub fn check(&mut self, topic: &TopicConfig) -> Verdict {
@@ -45,7 +56,11 @@ impl Steward {
     pub fn add(&mut self, topic: TopicConfig) -> Verdict {
         let (mut verdict, name) = (self.check(&topic), topic.name.clone());
         if let Some(refusal) = verdict.refusal() {
-            self.announcer.announce(&[Event::Refused { topic: name, refusal }], &self.hub);
+            let event = Event::Refused { topic: abridge(&name), refusal };
+            if self.ration.take() {
+                events::log(&event);
+            }
+            self.announcer.tell(&event, &self.hub);
             return verdict;
         }
         if self.roster.find(&name).is_none() {
@@ -54,7 +69,9 @@ impl Steward {
             if let Err(error) = self.commit(next) {
                 return verdict.fail(format!("it fits, but could not be saved: {error}"));
             }
-            tracing::info!(topic = name, share = verdict.share, "Added a topic");
+            if self.ration.take() {
+                tracing::info!(topic = name, share = verdict.share, "Added a topic");
+            }
             if self.file.is_none() {
                 verdict.reason += "; it is not saved, because the broker has no state folder \
                                    of its own (see --state-dir)";
@@ -72,7 +89,9 @@ impl Steward {
         if let Err(reason) = outcome {
             return Removal { removed: false, reason };
         }
-        tracing::info!(topic = name, "Removed a topic");
+        if self.ration.take() {
+            tracing::info!(topic = name, "Removed a topic");
+        }
         Removal { removed: true, reason: "its share is free again".to_owned() }
     }
 
@@ -88,16 +107,21 @@ impl Steward {
         &self.roster
     }
 
-    pub(super) fn close_file(&mut self) {
+    pub(super) fn close(&mut self) {
+        self.ration.renew();
         self.file = None;
     }
 
     pub(super) fn begin(&mut self) {
+        if let Some(news) = self.fitter.inspect() {
+            self.learn(news);
+        }
         self.announcer.announce(&self.roster.clashes().collect::<Vec<_>>(), &self.hub);
         self.tick();
     }
 
     pub(super) fn tick(&mut self) {
+        self.ration.tick(Instant::now());
         if let Some(news) = self.fitter.poll(|| self.monitor.take_refit()) {
             self.learn(news);
         }
@@ -112,8 +136,11 @@ impl Steward {
     /// Saves first, so that a change which would not outlive a crash is not made at all.
     fn commit(&mut self, next: Roster) -> Result<(), SavedTopicsError> {
         if let Some(file) = &mut self.file {
-            file.save(next.to_save())
-                .inspect_err(|error| tracing::error!("Cannot save the topics: {error}"))?;
+            file.save(next.to_save()).inspect_err(|error| {
+                if self.ration.take() {
+                    tracing::error!("Cannot save the topics: {error}");
+                }
+            })?;
         }
         self.roster = next;
         self.apply();

@@ -1,6 +1,7 @@
 //! Topics that are added to an embedded broker, on a made-up machine's calibration.
 
 mod admission;
+mod excess;
 mod state;
 
 use std::num::NonZeroUsize;
