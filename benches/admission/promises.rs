@@ -1,10 +1,12 @@
 //! Random configurations near the limit: do the admitted keep their rates, and are those admitted
 //! that have room to spare?
 
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tempo_admission::{Load, Offer, Trial};
+use tempo_broker::Broker;
 use tempo_load::{Pace, Stream, StreamOutcome, Workload};
 
 use crate::bed::{self, Bed};
@@ -21,35 +23,49 @@ const KEPT: f64 = 0.98;
 const WRITES_A_SECOND: f64 = 2_000.0;
 const DRIVEN: Duration = Duration::from_secs(2);
 
+/// Configurations of some kind, and those of them for which something held.
+#[derive(Default)]
+struct Count {
+    all: usize,
+    those: usize,
+}
+
 pub fn run(bed: &Bed) -> Result<()> {
-    let (mut admitted, mut missed, mut roomy, mut roomy_admitted) = (0, 0, 0, 0);
-    let count = std::env::var("N").map_or(CONFIGURATIONS, |n| n.parse().unwrap()); // EXPERIMENT
-    for _ in 0..count {
+    let [mut missed, mut by_driving, mut by_costs] = <[Count; 3]>::default();
+    for _ in 0..CONFIGURATIONS {
         let seed = fastrand::u64(..);
         let trial = Trial::random(seed);
-        let asked = LOADS.0 + (LOADS.1 - LOADS.0) * fastrand::f64();
-        let loads = loads(bed, &trial, asked);
-        let real = real_load(bed, &trial, &loads)?;
-        let misses = drive(bed, &trial, &loads)?;
-        println!(
-            "DBG n {} asked {asked:.2} real {real:.2} {:?}",
-            loads.len(),
-            misses.as_ref().map(|m| m.len())
-        );
-        admitted += usize::from(misses.is_some());
-        roomy += usize::from(real <= ROOMY);
-        roomy_admitted += usize::from(real <= ROOMY && misses.is_some());
-        if let Some(misses) = misses.filter(|misses| !misses.is_empty()) {
-            missed += 1;
-            println!("Trial {seed}, which takes {:.0}% of the worker, missed:", real * 100.0);
-            misses.iter().for_each(|miss| println!("  {miss}"));
+        let loads = loads(bed, &trial, LOADS.0 + (LOADS.1 - LOADS.0) * fastrand::f64());
+        let topics = loads.iter().enumerate().map(|(index, &load)| bed::topic(index, load));
+        let broker = bed.broker(topics.collect())?;
+        let is_admitted = broker.is_some();
+        if let Some(broker) = broker {
+            let misses = misses(&broker, &trial, &loads, DRIVEN)?;
+            missed.add(true, !misses.is_empty());
+            misses.iter().for_each(|miss| println!("Trial {seed}: {miss}"));
         }
+        by_driving.add(carries_more(bed, &trial, &loads)?, is_admitted);
+        by_costs.add(real_load(bed, &trial, &loads)? <= ROOMY, is_admitted);
     }
-    println!(
-        "Of {count} configurations, {admitted} were admitted, and {missed} of those missed a rate"
-    );
-    println!("{roomy} had 30% to spare, and {roomy_admitted} of those were admitted");
+    println!("Of {CONFIGURATIONS} configurations, {} were admitted", missed.all);
+    println!("Admitted, and missed a rate: {missed}");
+    println!("Admitted, of those that kept up with their rates over {ROOMY}: {by_driving}");
+    println!("Admitted, of those whose measured costs add up to {ROOMY} or less: {by_costs}");
     Ok(())
+}
+
+impl Count {
+    fn add(&mut self, is_of_the_kind: bool, holds: bool) {
+        self.all += usize::from(is_of_the_kind);
+        self.those += usize::from(is_of_the_kind && holds);
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let percent = self.those as f64 / self.all as f64 * 100.0;
+        write!(f, "{} of {} ({percent:.1}%)", self.those, self.all)
+    }
 }
 
 /// Gives the trial's floods rates, so that by the estimate all its topics take `asked` of the time.
@@ -66,16 +82,28 @@ fn loads(bed: &Bed, trial: &Trial, asked: f64) -> Vec<Load> {
     loads
 }
 
+/// A broker that admits anything, with shares in proportion to the estimated needs.
+fn broker_by_weights(bed: &Bed, trial: &Trial) -> Result<Broker> {
+    let topics =
+        trial.topics.iter().enumerate().map(|(i, offer)| bed::share(i, offer.weight * 97.0));
+    bed.broker(topics.collect())?.context("the shares were refused")
+}
+
+/// Whether the broker keeps up with so much more than `loads` that they have room to spare.
+fn carries_more(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<bool> {
+    let more: Vec<_> = loads.iter().map(|&load| Load { rate: load.rate / ROOMY, ..load }).collect();
+    Ok(misses(&broker_by_weights(bed, trial)?, trial, &more, DRIVEN / 2)?.is_empty())
+}
+
 /// The part of the worker that `loads` need, by what each costs when they flood side by side.
 fn real_load(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<f64> {
-    let offers = || trial.topics.iter().enumerate();
-    let topics = offers().map(|(index, offer)| bed::share(index, offer.weight * 97.0)).collect();
-    let broker = bed.broker(topics)?.context("the shares were refused")?;
     let stream = |(index, offer): (usize, &Offer)| match offer.rate {
         None => Stream { lossy: true, ..traffic::flood(index, offer.shape) },
         Some(_) => Stream { lossy: true, ..paced(index, offer, loads[index]) },
     };
-    let (outcome, used) = bed::drive(&broker, &Workload::new(offers().map(stream)))?;
+    let workload = Workload::new(trial.topics.iter().enumerate().map(stream));
+    let workload = Workload { duration: DRIVEN / 4, ..workload };
+    let (outcome, used) = bed::drive(&broker_by_weights(bed, trial)?, &workload)?;
     let needed = |((load, stream), time): ((&Load, &StreamOutcome), f64)| {
         let rate = stream.throughput.unwrap_or(0.0) / load.shape.fanout as f64;
         if rate > 0.0 { time * load.rate / rate } else { 0.0 }
@@ -83,33 +111,37 @@ fn real_load(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<f64> {
     Ok(loads.iter().zip(&outcome.streams).zip(used).map(needed).sum())
 }
 
-/// Drives `loads` beside a flood, if they are admitted, and describes those that missed.
-fn drive(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<Option<Vec<String>>> {
-    let topics = loads.iter().enumerate().map(|(index, &load)| bed::topic(index, load)).collect();
-    let Some(broker) = bed.broker(topics)? else { return Ok(None) };
-    let streams = trial.topics.iter().enumerate().map(|(i, offer)| paced(i, offer, loads[i]));
+/// Drives `loads` beside a flood, and describes those that miss their rates.
+fn misses(
+    broker: &Broker,
+    trial: &Trial,
+    loads: &[Load],
+    duration: Duration,
+) -> Result<Vec<String>> {
+    // What is left at the end is not waited for: falling behind shows before that.
+    let stream = |(index, offer)| Stream { lossy: true, ..paced(index, offer, loads[index]) };
+    let streams = trial.topics.iter().enumerate().map(stream);
     let workload = Workload::new(streams.chain([bed::unreserved_flood()]));
-    let (outcome, used) = bed::drive(&broker, &Workload { duration: DRIVEN, ..workload })?;
-    let shares = broker.topics();
+    let (outcome, used) = bed::drive(broker, &Workload { duration, ..workload })?;
+    let (shares, has_lost) = (broker.topics(), outcome.disconnections > 0);
     let miss = |(index, (load, stream)): (usize, (&Load, &StreamOutcome))| {
         let got = stream.throughput.unwrap_or(0.0) / load.shape.fanout as f64 / load.rate;
         // A slow topic's count may be a message or two short by chance.
-        let is_short = got < KEPT && (1.0 - got) * load.rate * DRIVEN.as_secs_f64() > 2.0;
-        let lag = stream.latency.map_or(0.0, |latency| latency.p99_us / 1e6);
-        let is_behind = lag > DRIVEN.as_secs_f64() * (1.0 - KEPT);
-        (stream.lost > 0 || (is_short && is_behind)).then(|| {
+        let is_short = got < KEPT && (1.0 - got) * load.rate * duration.as_secs_f64() > 2.0;
+        let lag = stream.latency.map_or(f64::INFINITY, |latency| latency.p99_us / 1e6);
+        let is_behind = lag > duration.as_secs_f64() * (1.0 - KEPT);
+        (has_lost || is_short && is_behind).then(|| {
             format!(
-                "{:.0}/s of {:?}: got {:.0}%, with {:.1}% of the time for a share of {:.1}%; lag {lag:.3} gen {:.2?}",
+                "{:.0}/s of {:?}: got {:.0}%, with {:.1}% of the time for a share of {:.1}%",
                 load.rate,
                 load.shape,
                 got * 100.0,
                 used[index] * 100.0,
                 shares[index].share,
-                outcome.generator_cpu,
             )
         })
     };
-    Ok(Some(loads.iter().zip(&outcome.streams).enumerate().filter_map(miss).collect()))
+    Ok(loads.iter().zip(&outcome.streams).enumerate().filter_map(miss).collect())
 }
 
 fn paced(index: usize, offer: &Offer, load: Load) -> Stream {

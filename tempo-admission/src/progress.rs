@@ -5,7 +5,7 @@ use crate::{Accuracy, Capacity, Method, Sample};
 /// The error is looked at each time there are this many more samples.
 const STEP: usize = 10;
 /// Fewer than this leave corners of the range unseen, however small the median error is.
-const ENOUGH: usize = 100;
+const ENOUGH: usize = 150;
 /// The error has stopped improving when this many looks in a row have not brought it down by
 /// `GAIN` of itself.
 const PATIENCE: usize = 5;
