@@ -31,6 +31,9 @@ pub struct Rig {
 impl Rig {
     /// The generator gets the cores that the workers leave, or shares theirs if there are none.
     pub fn new(workers: NonZeroUsize) -> Result<Self> {
+        // A broker that has run for a while has its memory, but each trial's is new. If the allocator
+        // gave pages back between trials, faults would add 6% to the costs, and more to their error.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
         let cores = system::cores().context("cannot tell which cores may be used")?;
         let (own, rest) = cores.split_at(workers.get().min(cores.len()));
         let generator_cores = if rest.is_empty() { own } else { rest }.to_vec();

@@ -4,8 +4,6 @@ use fastrand::Rng;
 
 use crate::Shape;
 
-/// The most topics in a trial.
-const TOPICS: usize = 20;
 const SIZES: (f64, f64) = (16.0, 65_536.0);
 const FANOUTS: (f64, f64) = (1.0, 100.0);
 /// Each of a flood's publishers fills its socket's buffers first, which takes time and memory.
@@ -34,10 +32,13 @@ pub struct Offer {
 }
 
 impl Trial {
+    /// The most topics in one.
+    pub const MOST_TOPICS: usize = 20;
+
     /// The trial that `seed` stands for. Values are scattered, since trees split a grid badly.
     pub fn random(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let count = random.usize(1..=TOPICS);
+        let count = random.usize(1..=Self::MOST_TOPICS);
         let paced = (1..count).filter(|_| random.f64() < 0.25).count();
         let mut topics: Vec<_> = (paced..count).map(|_| flood(random)).collect();
         topics.extend((0..paced).map(|_| trickle(random, paced)));

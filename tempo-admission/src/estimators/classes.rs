@@ -9,10 +9,10 @@ use super::{Estimator, Matrix, matrix};
 use crate::{Load, Sample};
 
 /// The heaviest topics, which are all that the tree sees of a configuration.
-const TOPICS: usize = 20;
+const TOPICS: usize = crate::Trial::MOST_TOPICS;
 const ATTRIBUTES: usize = TOPICS * (1 + TRAITS);
-/// smartcore does not prune, so leaves are kept large instead.
-const LEAF: usize = 8;
+/// smartcore does not prune, so leaves are kept large. This did best when held out.
+const LEAF: usize = 32;
 
 pub(super) struct Classes {
     tariff: Tariff,

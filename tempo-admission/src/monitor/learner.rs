@@ -26,7 +26,7 @@ const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
 /// A fit takes up to a second of a core, so it waits for this many new samples: a minute's worth.
 const SAMPLES_PER_REFIT: usize = 6;
 /// As many as calibration runs together. It bounds a sample's weight, and the time to fit it.
-const TOPICS_PER_SAMPLE: usize = 20;
+const TOPICS_PER_SAMPLE: usize = crate::Trial::MOST_TOPICS;
 
 /// A fit that is due, on the calibration and on live samples. Run it on a thread that can be slow,
 /// and give the result to [`Controller::refit`](crate::Controller::refit).
