@@ -17,6 +17,8 @@ pub struct Connection {
     pub inboxes: Vec<Inbox>,
     /// What goes out before any further message: the rest of a frame, `PONG`s and replies.
     outbox: Vec<u8>,
+    /// How much of that has gone.
+    flushed: usize,
     /// Whether a write may succeed. Only the poller sets it.
     pub writable: bool,
     /// Whether the server has closed the connection.
@@ -33,6 +35,7 @@ impl Connection {
             decoder: client.decoder,
             inboxes,
             outbox: Vec::new(),
+            flushed: 0,
             writable: true,
             closed: false,
         })
@@ -73,9 +76,12 @@ impl Connection {
     /// Writes the outbox, and says whether the socket may take more.
     pub fn flush(&mut self) -> bool {
         if self.writable && !self.outbox.is_empty() {
-            let written = write(&self.socket, &self.outbox);
-            self.writable = written == self.outbox.len();
-            self.outbox.drain(..written);
+            self.flushed += write(&self.socket, &self.outbox[self.flushed..]);
+            self.writable = self.flushed == self.outbox.len();
+            // Moving a long backlog of replies after every write would keep it from ever shrinking.
+            if self.flushed >= self.outbox.len() / 2 {
+                self.outbox.drain(..std::mem::take(&mut self.flushed));
+            }
         }
         self.writable
     }
