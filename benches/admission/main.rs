@@ -1,7 +1,7 @@
 //! Calibrates this machine, and then checks that admission tells the truth about it.
 //!
 //! ```text
-//! cargo bench --bench admission                    # everything, in about 25 minutes
+//! cargo bench --bench admission                    # everything, in about 20 minutes
 //! cargo bench --bench admission -- lone speed      # only these parts
 //! ```
 //!
