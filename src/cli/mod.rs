@@ -2,6 +2,7 @@
 
 pub mod arguments;
 mod client;
+mod log;
 pub mod output;
 mod plan;
 mod publish;

@@ -2,13 +2,16 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::{io, process, thread};
+use std::time::{Duration, Instant};
+use std::{process, thread};
 
 use anyhow::{Context, Result};
 use clap::Args;
 use tempo_broker::{Broker, Config, Plan};
-use tracing::{Level, debug, info, warn};
+use tokio::signal::unix::{Signal, SignalKind};
+use tracing::{debug, info, warn};
 
+use super::log::{self, Log};
 use super::output::Output;
 use super::settings::{self, Overrides};
 use super::signals::StopSignals;
@@ -40,10 +43,15 @@ pub struct Serve {
     /// Log in more detail
     #[arg(short = 'D', long)]
     debug: bool,
+
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    log_format: log::Format,
 }
 
 const EXAMPLES: &str = "\
 On SIGINT or SIGTERM the broker delivers the messages it has accepted, then exits.
+On SIGUSR2 it first stops listening, and sends its clients away gradually.
 
 Examples:
   tempo serve
@@ -63,21 +71,16 @@ impl Serve {
         if self.test {
             return print_shares(&config);
         }
-        tracing_subscriber::fmt()
-            .with_writer(io::stderr)
-            .with_max_level(if self.debug { Level::DEBUG } else { Level::INFO })
-            .with_target(false)
-            // It would report a closed stderr on stderr, and panic.
-            .log_internal_errors(false)
-            .init();
+        let _log = Log::start(self.log_format, self.debug);
         debug!("{:?}", config.limits);
         tempo_load::system::allow_many_files();
 
         // First, because whoever sees the broker's ready line may signal at once.
         let mut stop = StopSignals::install().context("cannot handle signals")?;
+        let retire = stop.catch(SignalKind::user_defined2()).context("cannot handle signals")?;
         let broker = Broker::start(config)?;
 
-        let name = stop.wait();
+        let name = stop.wait_or(lame_duck(&broker, retire));
         info!("Received {name}; delivering accepted messages (signal again to exit at once)");
         thread::spawn(move || {
             warn!("Received {}; exiting without delivering the rest", stop.wait());
@@ -94,6 +97,16 @@ impl Serve {
         config.port = self.port.unwrap_or(config.port);
         Ok(self.overrides.apply(config))
     }
+}
+
+/// Waits for `signal`, and then until the clients have gone.
+async fn lame_duck(broker: &Broker, mut signal: Signal) -> &'static str {
+    signal.recv().await;
+    let deadline = Instant::now() + broker.enter_lame_duck();
+    while broker.connections() > 0 && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    "SIGUSR2, and lame-duck mode is over"
 }
 
 fn print_shares(config: &Config) -> Result<()> {

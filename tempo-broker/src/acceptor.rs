@@ -51,7 +51,7 @@ impl Acceptor {
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Next {
-        let stopping = cx.hub.shutdown.has_begun();
+        let stopping = cx.hub.shutdown.has_begun() || cx.hub.shutdown.is_lame_duck();
         let next = self.accept_some(cx);
         // Clients that connected before the shutdown may have published already.
         if stopping && (next == Next::Wait || cx.hub.shutdown.is_past_intake(cx.now)) {

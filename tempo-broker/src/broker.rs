@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use mio::net::TcpListener;
 
@@ -136,6 +137,23 @@ impl Broker {
     /// and holds nobody up. The channel closes when the broker is gone.
     pub fn events(&self) -> Events {
         self.control.steward().events()
+    }
+
+    /// Stops listening, tells the clients to move, and closes those that stay, one by one over
+    /// [`Limits::lame_duck_duration`](crate::Limits). It returns at once, with that duration. When
+    /// that is up, or no [connections](Self::connections) are left, [shut down](Self::shutdown).
+    pub fn enter_lame_duck(&self) -> Duration {
+        let duration = self.hub.limits.lame_duck_duration;
+        if self.hub.shutdown.lame_duck.begin(tempo_core::time::now(), duration) {
+            tracing::info!("Entering lame-duck mode, for {}", humantime::format_duration(duration));
+            shutdown::wake_everybody(&self.hub, &self.acceptor);
+        }
+        duration
+    }
+
+    /// The connections that are open now.
+    pub fn connections(&self) -> usize {
+        self.hub.connections.read().len()
     }
 
     /// Stops taking messages, delivers those that it has, closes every connection, and returns

@@ -17,6 +17,7 @@ use crate::hub::Subscription;
 use crate::inbound::{HalfRead, Readiness};
 use crate::job::{Context, Task};
 use crate::outbound::{Line, Outbox, WriterOnDuty};
+use crate::protocol::Info;
 use crate::stats::Cause;
 use crate::topics::TopicId;
 
@@ -92,6 +93,11 @@ impl Connection {
         self.id == BROKER_ID
     }
 
+    /// The `INFO` that tells it to move.
+    pub fn farewell(&self, info: &Info) -> Vec<u8> {
+        info.lame_duck_line(self.id, self.peer.ip())
+    }
+
     pub fn set_reader(&self, reader: Task) {
         self.reader.get_or_init(|| reader);
     }
@@ -123,7 +129,7 @@ impl Connection {
         // It fails only if the client has gone already.
         let _ = socket.shutdown(Shutdown::Write);
         let dropped: usize = lost.messages().map(|(_, copies)| copies).sum();
-        let is_routine = matches!(cause, Cause::ClientLeft | Cause::Shutdown);
+        let is_routine = matches!(cause, Cause::ClientLeft | Cause::LameDuck | Cause::Shutdown);
         if is_routine && dropped == 0 {
             return tracing::debug!(client = %self, "Closed: {cause}");
         }

@@ -25,6 +25,7 @@ mod dispatch;
 mod hub;
 mod inbound;
 mod job;
+mod lame_duck;
 mod lull;
 mod outbound;
 pub mod protocol;

@@ -13,9 +13,10 @@ use tempo_core::time::{self, Nanos, nanos};
 
 use crate::hub::Hub;
 use crate::job::Task;
+use crate::lame_duck::LameDuck;
 
 /// How long a publisher that never pauses is still read.
-const MAX_INTAKE: Nanos = 250_000_000;
+pub(crate) const MAX_INTAKE: Nanos = 250_000_000;
 /// How long the workers get to close what is left after the deadline.
 const ABORT_TIME: Nanos = 1_000_000_000;
 
@@ -31,18 +32,29 @@ pub(crate) struct Shutdown {
     intake_ends: AtomicU64,
     /// The acceptor, the connections that may yet publish, and the broker's own unrouted messages.
     sources: AtomicUsize,
+    /// What may come before all this.
+    pub lame_duck: LameDuck,
 }
 
 impl Default for Shutdown {
     fn default() -> Self {
         let intake_ends = AtomicU64::new(Nanos::MAX);
-        Self { phase: AtomicU8::new(0), intake_ends, sources: AtomicUsize::new(1) }
+        Self {
+            phase: AtomicU8::new(0),
+            intake_ends,
+            sources: AtomicUsize::new(1),
+            lame_duck: LameDuck::default(),
+        }
     }
 }
 
 impl Shutdown {
     pub fn has_begun(&self) -> bool {
         self.has_reached(Phase::Intake)
+    }
+
+    pub fn is_lame_duck(&self) -> bool {
+        self.lame_duck.has_begun()
     }
 
     pub fn is_past_intake(&self, now: Nanos) -> bool {
@@ -70,15 +82,20 @@ impl Shutdown {
     }
 }
 
+/// Lets the acceptor and every connection see that something has changed.
+pub(crate) fn wake_everybody(hub: &Hub, acceptor: &Task) {
+    hub.scheduler.wake(acceptor, time::now());
+    for (_, connection) in hub.connections.read().iter() {
+        hub.scheduler.wake(connection.reader(), time::now());
+    }
+}
+
 /// Leads the workers through the phases, and then lets them go.
 pub(crate) fn run(hub: &Hub, acceptor: &Task) {
     let shutdown = &hub.shutdown;
     let advance = |phase: Phase, deadline: Nanos, is_done: &dyn Fn() -> bool| {
         shutdown.phase.store(phase as u8, SeqCst);
-        hub.scheduler.wake(acceptor, time::now());
-        for (_, connection) in hub.connections.read().iter() {
-            hub.scheduler.wake(connection.reader(), time::now());
-        }
+        wake_everybody(hub, acceptor);
         while !is_done() && time::now() < deadline && !hub.scheduler.is_stopped() {
             thread::sleep(Duration::from_millis(1));
         }

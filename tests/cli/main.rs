@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod clients;
+mod operation;
 mod plan;
 mod serve;
 mod state;

@@ -96,7 +96,7 @@ impl Launch {
     #[track_caller]
     pub fn start(self) -> Server {
         let process = self.spawn("-1");
-        let addr = process.wait_for_log(LISTENING).parse().unwrap();
+        let addr = process.wait_for_log(LISTENING).trim_end_matches(['"', '}']).parse().unwrap();
         process.wait_for_log(READY);
         Server { process, addr, launch: self }
     }

@@ -148,6 +148,9 @@ pub struct Limits {
     /// How long a shutdown may spend delivering accepted messages. Default: 5 seconds.
     #[serde(deserialize_with = "values::duration")]
     pub shutdown_deadline: Duration,
+    /// How long lame-duck mode takes to send all the clients away. Default: 2 minutes.
+    #[serde(deserialize_with = "values::duration")]
+    pub lame_duck_duration: Duration,
 }
 
 impl Default for Limits {
@@ -164,6 +167,7 @@ impl Default for Limits {
             ping_max: 2,
             write_deadline: Duration::from_secs(10),
             shutdown_deadline: Duration::from_secs(5),
+            lame_duck_duration: Duration::from_secs(120),
         }
     }
 }

@@ -92,6 +92,7 @@ impl Rules<'_> {
             ("ping_interval", limits.ping_interval),
             ("write_deadline", limits.write_deadline),
             ("shutdown_deadline", limits.shutdown_deadline),
+            ("lame_duck_duration", limits.lame_duck_duration),
         ] {
             self.limit(key, wait, WAITS, humantime::format_duration)?;
         }

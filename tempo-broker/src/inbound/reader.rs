@@ -17,6 +17,7 @@ use crate::job::Context;
 use crate::lull::Lull;
 use crate::protocol::reply;
 use crate::reclaim::{Reach, SEARCH_INTERVAL};
+use crate::shutdown::MAX_INTAKE;
 use crate::stats::Cause;
 use crate::topics::TopicId;
 use crate::worker::Scratch;
@@ -34,6 +35,7 @@ pub(crate) struct Reader {
     /// Since when every read has left input in the socket.
     backed_up_since: Option<Nanos>,
     is_deaf: bool,
+    knows_of_lame_duck: bool,
 }
 
 enum Stage {
@@ -53,6 +55,7 @@ impl Reader {
             stage: Stage::Reading,
             backed_up_since: None,
             is_deaf: false,
+            knows_of_lame_duck: false,
         }
     }
 
@@ -80,6 +83,9 @@ impl Reader {
 
     fn serve(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
         self.check_for_end(cx);
+        if let Some(at) = cx.hub.shutdown.lame_duck.turn_of(self.session.connection.slot) {
+            self.send_away(at, cx);
+        }
         let has_room = self.session.flows.retry_refused(cx);
         if !self.session.tidy(cx) {
             return Next::Again;
@@ -145,6 +151,24 @@ impl Reader {
         }
     }
 
+    /// Tells the client that the broker is a lame duck, and closes it from `at` on.
+    fn send_away(&mut self, at: Nanos, cx: &mut Context) {
+        if !self.is_reading() {
+            return;
+        }
+        let Session { connection, courier, options, .. } = &mut self.session;
+        if options.protocol > 0 && !mem::replace(&mut self.knows_of_lame_duck, true) {
+            courier.send_after_all(connection, &connection.farewell(&cx.hub.info), cx);
+        }
+        // What it has sent is read first, unless it never pauses.
+        let at = if self.has_input() { at + MAX_INTAKE } else { at };
+        if cx.now >= at {
+            self.stage = Stage::Finishing(Cause::LameDuck, None);
+        } else {
+            cx.wake_at(at);
+        }
+    }
+
     fn take_input(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
         if !self.has_memory(cx) {
             return cx.sleep_until(cx.now + SEARCH_INTERVAL);
@@ -183,7 +207,9 @@ impl Reader {
             }
             Stop::NeedMore(_) | Stop::TurnOver => {}
         }
-        let is_at_rest = self.is_reading() && !self.has_input() && !is_last_chance;
+        // A CONNECT may have asked for news, or the client's time may have come while it was sending.
+        let has_news = cx.hub.shutdown.is_lame_duck() && applied.consumed > 0;
+        let is_at_rest = self.is_reading() && !self.has_input() && !is_last_chance && !has_news;
         if is_at_rest { Next::Wait } else { Next::Again }
     }
 

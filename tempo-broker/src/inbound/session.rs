@@ -23,7 +23,7 @@ const MAX_NAME: usize = 64;
 
 pub(super) struct Session {
     pub connection: Arc<Connection>,
-    options: Options,
+    pub options: Options,
     has_connected: bool,
     pub subscriptions: Subscriptions,
     pub flows: Flows,

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The nats-server release whose behaviour Tempo follows. Clients switch features on by this number.
 const NATS_VERSION: &str = "2.15.1";
@@ -26,7 +26,18 @@ impl Info {
 
     /// The whole line for one client.
     pub fn line(&self, client_id: u64, client_ip: IpAddr) -> Vec<u8> {
-        let fields = json!({
+        line(&self.fields(client_id, client_ip))
+    }
+
+    /// The same, with the news that the broker is in lame-duck mode.
+    pub fn lame_duck_line(&self, client_id: u64, client_ip: IpAddr) -> Vec<u8> {
+        let mut fields = self.fields(client_id, client_ip);
+        fields["ldm"] = true.into();
+        line(&fields)
+    }
+
+    fn fields(&self, client_id: u64, client_ip: IpAddr) -> Value {
+        json!({
             "server_id": self.server_id,
             "server_name": self.server_id,
             "version": NATS_VERSION,
@@ -40,9 +51,12 @@ impl Info {
             "max_payload": self.max_payload,
             "client_id": client_id,
             "client_ip": client_ip.to_canonical(),
-        });
-        format!("INFO {fields}\r\n").into_bytes()
+        })
     }
+}
+
+fn line(fields: &Value) -> Vec<u8> {
+    format!("INFO {fields}\r\n").into_bytes()
 }
 
 #[cfg(test)]

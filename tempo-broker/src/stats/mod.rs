@@ -96,6 +96,8 @@ pub enum Cause {
     ProtocolViolation,
     /// A client went away.
     ClientLeft,
+    /// The broker sent a client away, in lame-duck mode.
+    LameDuck,
     /// The broker shut down.
     Shutdown,
 }
@@ -110,6 +112,7 @@ impl fmt::Display for Cause {
             Self::StaleConnection => "stale connection",
             Self::ProtocolViolation => "protocol violation",
             Self::ClientLeft => "client left",
+            Self::LameDuck => "lame-duck mode",
             Self::Shutdown => "shutdown",
         })
     }
