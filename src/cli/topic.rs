@@ -99,6 +99,14 @@ struct Definition {
     #[arg(long, requires = "rate")]
     uniform: bool,
 
+    /// Slow its publishers to at most this many messages a second
+    #[arg(long, value_name = "N", value_parser = number)]
+    rate_limit: Option<f64>,
+
+    /// Slow its publishers to at most this bandwidth, such as 10MB/s
+    #[arg(long, value_name = "BANDWIDTH")]
+    bandwidth_limit: Option<String>,
+
     /// Do not carry the replies to its requests in this topic
     #[arg(long = "no-replies", action = clap::ArgAction::SetFalse)]
     replies: bool,

@@ -70,5 +70,12 @@ impl Shape {
     }
 }
 
+impl Work {
+    /// The bytes of its messages, with their control lines.
+    pub fn published_bytes(&self) -> f64 {
+        self.bytes + self.messages * FRAMING
+    }
+}
+
 /// The control line and line end around a message whose subject has some twenty characters.
 pub(crate) const FRAMING: f64 = 32.0;

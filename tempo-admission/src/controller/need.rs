@@ -123,7 +123,7 @@ impl Price {
     fn queue(&self, rate: f64) -> f64 {
         let work = self.shape.work();
         let largest = self.shape.size.max(self.shape.reply_size.unwrap_or(0)) as f64 + FRAMING;
-        let traffic = rate * (work.bytes + work.messages * FRAMING);
+        let traffic = rate * work.published_bytes();
         (traffic * QUEUED_SECONDS).max(largest * QUEUED_MESSAGES)
     }
 

@@ -36,6 +36,16 @@ pub struct TopicConfig {
     /// Whether every message has the same subject and size, which makes small ones much cheaper.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uniform: bool,
+    /// The most messages a second that it carries, replies included. Its publishers are slowed.
+    #[serde(default, deserialize_with = "values::rate", skip_serializing_if = "Option::is_none")]
+    pub rate_limit: Option<f64>,
+    /// The same for their bytes as published, control lines included.
+    #[serde(
+        default,
+        deserialize_with = "values::bandwidth",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub bandwidth_limit: Option<u64>,
     /// Whether a reply to one of its requests travels in this topic too.
     #[serde(default = "replies_by_default")]
     pub replies: bool,
@@ -61,6 +71,8 @@ impl TopicConfig {
             publishers: None,
             reply_size: None,
             uniform: false,
+            rate_limit: None,
+            bandwidth_limit: None,
             replies: replies_by_default(),
             when_slow: WhenSlow::default(),
         }

@@ -14,6 +14,7 @@ const MAX_TOPICS: usize = 65_000;
 const SHARES: RangeInclusive<f64> = 0.0001..=100.0 - MIN_UNRESERVED_SHARE;
 // Generous guesses. Admission says what this machine can do.
 const RATES: RangeInclusive<f64> = 0.001..=1e12;
+const BANDWIDTHS: RangeInclusive<f64> = 1.0..=1e14;
 const MAX_FANOUT: usize = 1_000_000_000;
 
 /// Reports the first mistake in `topics`, or with no `limits`, the first that none would allow.
@@ -100,7 +101,9 @@ impl Rules<'_> {
 
     fn reservations(&self) -> Verdict {
         for (index, topic) in self.topics.iter().enumerate() {
-            let flaw = incomplete(topic).or_else(|| out_of_range(topic, self.limits));
+            let flaw = incomplete(topic)
+                .or_else(|| out_of_range(topic, self.limits))
+                .or_else(|| capped_too_low(topic));
             if let Some((key, flaw)) = flaw {
                 return self.reject_in_topic(index, Place::Topic(index, key), flaw);
             }
@@ -196,6 +199,22 @@ fn incomplete(topic: &TopicConfig) -> Option<Flaw> {
     })
 }
 
+/// A rate that the topic's own cap would not let through cannot be promised.
+fn capped_too_low(topic: &TopicConfig) -> Option<Flaw> {
+    let load = topic.load()?;
+    let one = load.shape.work();
+    let bytes = topic.bandwidth_limit.map(|most| most as f64);
+    [
+        ("rate_limit", topic.rate_limit, one.messages),
+        ("bandwidth_limit", bytes, one.published_bytes()),
+    ]
+    .into_iter()
+    .find_map(|(key, most, each)| {
+        let (most, needed) = (most?, load.rate * each);
+        (most < needed).then(|| (key, format!("{key} is {most}, but its rate needs {needed}")))
+    })
+}
+
 fn out_of_range(topic: &TopicConfig, limits: Option<&Limits>) -> Option<Flaw> {
     let (max_payload, max_connections) =
         limits.map_or((usize::MAX, usize::MAX), |it| (it.max_payload, it.max_connections));
@@ -215,6 +234,15 @@ fn out_of_range(topic: &TopicConfig, limits: Option<&Limits>) -> Option<Flaw> {
     };
     amount("share", topic.share, SHARES, "a percentage")
         .or_else(|| amount("rate", topic.rate, RATES, "messages a second,"))
+        .or_else(|| amount("rate_limit", topic.rate_limit, RATES, "messages a second,"))
+        .or_else(|| {
+            amount(
+                "bandwidth_limit",
+                topic.bandwidth_limit.map(|most| most as f64),
+                BANDWIDTHS,
+                "bytes a second,",
+            )
+        })
         .or_else(|| size("size", topic.size))
         .or_else(|| count("fanout", topic.fanout, MAX_FANOUT))
         .or_else(|| count("publishers", topic.publishers, max_connections))

@@ -109,6 +109,12 @@ pub struct TopicStatus {
     /// What those messages are like.
     #[serde(flatten)]
     pub shape: Option<Shape>,
+    /// The most messages a second that it carries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate_limit: Option<f64>,
+    /// The most bytes a second that it takes from its publishers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth_limit: Option<u64>,
     /// Whether replies to its requests travel in it.
     pub replies: bool,
     /// What is done about a subscriber that cannot keep up.
@@ -138,6 +144,8 @@ impl TopicStatus {
             share: got.share,
             lent: got.lent,
             min_share: topic.share,
+            rate_limit: topic.rate_limit,
+            bandwidth_limit: topic.bandwidth_limit,
             rate: topic.rate,
             shape: topic.load().map(|load| load.shape),
             replies: topic.replies,

@@ -10,7 +10,7 @@ use super::calibration::Uncalibrated;
 use super::quota;
 use super::saved::SavedTopic;
 use crate::config::{self, Config, Limits, MIN_UNRESERVED_SHARE, TopicConfig};
-use crate::topics::{QUEUE_MEMORY_DIVISOR, Reservation};
+use crate::topics::{Ceiling, QUEUE_MEMORY_DIVISOR, Reservation};
 
 #[derive(Clone)]
 pub(super) struct Roster {
@@ -176,6 +176,7 @@ impl Roster {
             replies: topic.replies,
             when_slow: topic.when_slow,
             rate: topic.rate.filter(|_| got.is_guaranteed()),
+            ceiling: Ceiling { messages: topic.rate_limit, bytes: topic.bandwidth_limit },
         };
         self.served().map(reservation).collect()
     }

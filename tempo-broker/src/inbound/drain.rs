@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use tempo_core::time::Nanos;
 use tempo_core::{Flow, Next};
 
 use super::outlet::Leash;
@@ -10,8 +11,11 @@ use crate::connection::Connection;
 use crate::dispatch::{Courier, Demand, Router};
 use crate::job::Context;
 use crate::protocol::{self, FrameLimits, Op, Options, Parsed, Publish};
-use crate::topics::Term;
+use crate::topics::{Slot, Term};
 use crate::worker::Scratch;
+
+/// How often to look whether a cap still applies, while waiting for a slot.
+const CAP_CHECK: Nanos = 100_000_000;
 
 /// Consecutive messages of one flow: whole, valid frames as the publisher sent them.
 pub(super) struct Run {
@@ -28,12 +32,21 @@ pub(crate) struct Drain {
     flow: Arc<Flow<Run>>,
     /// What is left of the run at the head of the flow.
     run: Option<Run>,
+    /// What its topic's cap has granted, and it has yet to route.
+    slot: Slot,
     courier: Courier,
 }
 
 impl Drain {
     pub(super) fn new(publisher: Arc<Connection>, term: Term, flow: Arc<Flow<Run>>) -> Self {
-        Self { publisher, term, flow, run: None, courier: Courier::default() }
+        Self {
+            publisher,
+            term,
+            flow,
+            run: None,
+            slot: Slot::default(),
+            courier: Courier::default(),
+        }
     }
 
     pub fn run(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
@@ -65,13 +78,26 @@ impl Drain {
             if cx.is_over() {
                 return Next::Again;
             }
+            // What has been accepted is delivered at a shutdown, however long the cap would take.
+            match cx.topic.cap.as_ref().filter(|_| !cx.hub.shutdown.has_begun()) {
+                None => self.slot = Slot { at: 0, messages: run.messages },
+                Some(cap) if self.slot.messages == 0 => {
+                    self.slot = cap.book(run.messages, run.frames.len(), cx.now);
+                }
+                Some(_) => {}
+            }
+            if self.slot.at > cx.now {
+                return cx.sleep_until(self.slot.at.min(cx.now + CAP_CHECK));
+            }
             let mut input = &run.frames[..];
             let mut router =
                 Router::new(&self.publisher, run.options, self.term, None, &mut scratch.desk, cx);
-            while !input.is_empty() && !cx.is_over() {
+            while self.slot.messages > 0 && !cx.is_over() {
                 let message = protocol::usual_publish(input, &limits)
                     .unwrap_or_else(|| unusual(input, &limits));
-                let messages = router.publish(&message, input, cx);
+                let granted = &input[..input.len().min(message.len() * self.slot.messages)];
+                let messages = router.publish(&message, granted, cx);
+                self.slot.messages -= messages;
                 run.messages -= messages;
                 input = &input[message.len() * messages..];
             }

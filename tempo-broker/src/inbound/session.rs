@@ -74,8 +74,9 @@ impl Session {
         let term = topics[cx.topic.id].term;
         let mut router = Router::new(&publisher, self.options, term, portion.owner(), desk, cx);
         self.flows.follow(topics, cx);
-        // Straight from the buffer, unless that would overtake what is queued.
-        let direct_topic = self.flows.is_clear_for(term).then_some(term.topic);
+        // Straight from the buffer, unless that would overtake what is queued, or pass a cap.
+        let is_direct = self.flows.is_clear_for(term) && cx.topic.cap.is_none();
+        let direct_topic = is_direct.then_some(term.topic);
         let (limits, has_reserved) = (cx.hub.frame_limits(), topics.has_reserved());
         let mut input = portion.bytes();
         let (mut direct, mut intake, mut controls) = (0, Intake::default(), 0);

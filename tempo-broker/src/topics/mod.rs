@@ -1,6 +1,7 @@
 //! The broker's topics, which one a message belongs to, and how they change under traffic.
 
 mod allowance;
+mod cap;
 mod map;
 mod moves;
 mod registry;
@@ -15,6 +16,7 @@ use tempo_core::rcu::{self, Pin, Rcu};
 use tempo_core::time::Nanos;
 use tempo_core::{Scheduler, ShareError};
 
+pub(crate) use self::cap::{Ceiling, Slot};
 use self::registry::Registry;
 pub(crate) use self::table::{Class, Table};
 pub(crate) use self::term::{Generation, Predecessors, Term};

@@ -133,7 +133,8 @@ impl Registry {
     fn remove(&mut self, topic: &Topic) -> Topic {
         self.scheduler.remove_topic(&topic.scheduled);
         let scheduled = self.table.unreserved().scheduled.clone();
-        let left = Topic { scheduled, replies: false, is_removed: true, ..topic.clone() };
+        let left =
+            Topic { scheduled, replies: false, cap: None, is_removed: true, ..topic.clone() };
         self.retiring.push(left.clone());
         left
     }

@@ -19,6 +19,7 @@ fn reserve(name: &str, subjects: &str, share: f64) -> Reservation {
         replies: true,
         when_slow: WhenSlow::Auto,
         rate: None,
+        ceiling: Ceiling::default(),
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tempo_core::time::Nanos;
 
 use super::allowance::Allowance;
+use super::cap::{Cap, Ceiling};
 use super::term::Term;
 use crate::budget::Budget;
 use crate::config::WhenSlow;
@@ -22,6 +23,7 @@ pub(crate) struct Reservation {
     pub when_slow: WhenSlow,
     /// The messages a second for which the share was worked out, if it was.
     pub rate: Option<f64>,
+    pub ceiling: Ceiling,
 }
 
 /// Names a topic for good. A removed topic's is not given out again before four billion others,
@@ -47,6 +49,7 @@ pub(crate) struct Topic {
     /// Whether replies to its requests travel in it.
     pub replies: bool,
     pub allowance: Option<Arc<Allowance>>,
+    pub cap: Option<Arc<Cap>>,
     /// The memory for all its flows.
     pub queue: Arc<Budget>,
     pub counters: Arc<Counters>,
@@ -66,6 +69,7 @@ impl Topic {
             when_slow: WhenSlow::default(),
             replies: false,
             allowance: None,
+            cap: None,
             queue: Budget::new(0),
             counters: Arc::default(),
             is_removed: false,
@@ -79,6 +83,9 @@ impl Topic {
         }
         if self.allowance.as_ref().map(|allowance| allowance.rate) != wanted.rate {
             self.allowance = wanted.rate.map(|rate| Arc::new(Allowance::new(rate)));
+        }
+        if self.cap.as_ref().is_none_or(|cap| cap.ceiling != wanted.ceiling) {
+            self.cap = Cap::new(wanted.ceiling).map(Arc::new);
         }
         Self { when_slow: wanted.when_slow, replies: wanted.replies, ..self }
     }

@@ -4,6 +4,7 @@
 //! what the clients saw, and no memory is still held.
 
 mod barriers;
+mod caps;
 mod client;
 mod fixture;
 mod limits;
