@@ -51,6 +51,7 @@ fn every_key_is_read() {
         ping_max = 4
         write_deadline = "250ms"
         shutdown_deadline = "1s"
+        lame_duck_duration = "90s"
 
         [unreserved]
         when_slow = "disconnect"
@@ -94,6 +95,7 @@ fn every_key_is_read() {
             ping_max: 4,
             write_deadline: Duration::from_millis(250),
             shutdown_deadline: Duration::from_secs(1),
+            lame_duck_duration: Duration::from_secs(90),
         },
         unreserved: Unreserved { when_slow: WhenSlow::Disconnect },
         topics: vec![
