@@ -1,15 +1,16 @@
 //! `tempo serve`.
 
+use std::convert::Infallible;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tempo_broker::{Broker, Config, Plan};
 use tokio::signal::unix::{Signal, SignalKind};
-use tracing::{debug, info, warn};
+use tracing::{debug, error, info, warn};
 
 use super::log::{self, Log};
 use super::output::Output;
@@ -52,6 +53,7 @@ pub struct Serve {
 const EXAMPLES: &str = "\
 On SIGINT or SIGTERM the broker delivers the messages it has accepted, then exits.
 On SIGUSR2 it first stops listening, and sends its clients away gradually.
+On SIGHUP it reloads the topics of its file.
 
 Examples:
   tempo serve
@@ -78,9 +80,15 @@ impl Serve {
         // First, because whoever sees the broker's ready line may signal at once.
         let mut stop = StopSignals::install().context("cannot handle signals")?;
         let retire = stop.catch(SignalKind::user_defined2()).context("cannot handle signals")?;
+        let hangup = stop.catch(SignalKind::hangup()).context("cannot handle signals")?;
         let broker = Broker::start(config)?;
 
-        let name = stop.wait_or(lame_duck(&broker, retire));
+        let name = stop.wait_or(async {
+            tokio::select! {
+                end = lame_duck(&broker, retire) => end,
+                never = self.reload_at(hangup, &broker) => match never {},
+            }
+        });
         info!("Received {name}; delivering accepted messages (signal again to exit at once)");
         thread::spawn(move || {
             warn!("Received {}; exiting without delivering the rest", stop.wait());
@@ -88,6 +96,21 @@ impl Serve {
         });
         broker.shutdown();
         Ok(())
+    }
+
+    async fn reload_at(&self, mut signal: Signal, broker: &Broker) -> Infallible {
+        loop {
+            signal.recv().await;
+            match self.reload(broker) {
+                Ok(()) => info!("Reloaded the topics"),
+                Err(why) => error!("Cannot reload, and nothing has changed: {why:#}"),
+            }
+        }
+    }
+
+    fn reload(&self, broker: &Broker) -> Result<()> {
+        ensure!(self.config.is_some(), "there is no configuration file");
+        Ok(broker.reload(&self.configuration()?)?)
     }
 
     fn configuration(&self) -> Result<Config> {

@@ -10,7 +10,9 @@ use mio::net::TcpListener;
 
 use crate::acceptor::{self, Acceptor};
 use crate::config::{Config, ConfigError, TopicConfig};
-use crate::control::{Control, Events, Opening, Removal, SavedTopicsError, TopicStatus, Verdict};
+use crate::control::{
+    self, Control, Events, Opening, ReloadError, Removal, SavedTopicsError, TopicStatus, Verdict,
+};
 use crate::hub::Hub;
 use crate::job::{Kind, Task};
 use crate::shutdown;
@@ -25,6 +27,8 @@ pub struct Broker {
     address: SocketAddr,
     acceptor: Task,
     control: Control,
+    /// The settings that a reload may not change.
+    fixed: Config,
     workers: Vec<JoinHandle<()>>,
 }
 
@@ -83,7 +87,14 @@ impl Broker {
         hub.reactor.watch_listener(&mut listener)?;
         let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(listener)));
         let control = Control::new(Arc::clone(&hub), opening);
-        let mut broker = Self { hub, address, acceptor, control, workers: Vec::new() };
+        let mut broker = Self {
+            hub,
+            address,
+            acceptor,
+            control,
+            fixed: control::fixed_part(config),
+            workers: Vec::new(),
+        };
         for number in 0..workers.get() {
             let worker = Worker::new(Arc::clone(&broker.hub), broker.acceptor.clone());
             let thread = thread::Builder::new().name(format!("tempo-worker-{number}"));
@@ -137,6 +148,16 @@ impl Broker {
     /// and holds nobody up. The channel closes when the broker is gone.
     pub fn events(&self) -> Events {
         self.control.steward().events()
+    }
+
+    /// Replaces the configuration's topics by those of `config`, under traffic, or changes nothing.
+    /// Topics that were added at run time stay. Its other settings must be as they were.
+    pub fn reload(&self, config: &Config) -> Result<(), ReloadError> {
+        config.validate()?;
+        if control::fixed_part(config) != self.fixed {
+            return Err(ReloadError::NeedsRestart);
+        }
+        self.control.steward().reload(config)
     }
 
     /// Stops listening, tells the clients to move, and closes those that stay, one by one over

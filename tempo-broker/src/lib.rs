@@ -45,8 +45,8 @@ pub use config::{
     Config, ConfigError, Limits, TopicConfig, Unreserved, WhenSlow, parse_host, parse_port,
 };
 pub use control::{
-    CalibrationSource, Events, Origin, Page, Plan, Removal, SavedTopicsError, TopicStatus, Verdict,
-    this_machine,
+    CalibrationSource, Events, Origin, Page, Plan, ReloadError, Removal, SavedTopicsError,
+    TopicStatus, Verdict, this_machine,
 };
 pub use stats::{Cause, Stats, TopicStats};
 pub use tempo_admission::{Calibration, Event, Reason, Refusal, Shape};

@@ -4,6 +4,7 @@ mod calibrate;
 mod clients;
 mod operation;
 mod plan;
+mod reload;
 mod serve;
 mod state;
 #[path = "../support/mod.rs"]

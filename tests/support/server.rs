@@ -54,6 +54,11 @@ impl Server {
         self.launch.state_home.path().join("tempo")
     }
 
+    /// Replaces the text of its configuration file.
+    pub fn rewrite_config(&self, text: &str) {
+        std::fs::write(self.launch.config.as_ref().unwrap(), text).unwrap();
+    }
+
     /// Kills the broker, if it still runs, and starts it again on the same port with a new log.
     pub fn restart(&mut self) {
         self.kill();

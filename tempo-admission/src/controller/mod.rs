@@ -106,6 +106,11 @@ impl Controller {
         Some(demand)
     }
 
+    /// A controller of other `demands`, at the same prices.
+    pub fn with_demands(&self, demands: Vec<Demand>) -> Self {
+        Self::with(self.pricing.clone(), self.limits, demands)
+    }
+
     /// Prices every topic by a new calibration.
     pub fn recalibrate(&mut self, capacity: Arc<Capacity>) {
         self.pricing = Pricing::Measured { calibrated: capacity, refitted: None };

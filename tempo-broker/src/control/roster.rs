@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use tempo_admission::{Allotment, Capacity, Controller, Demand, Event, Reason, Refusal};
 
 use super::answers::{Origin, TopicStatus, Verdict, abridge};
@@ -51,8 +51,8 @@ impl Roster {
         }
     }
 
-    /// Takes back the topics of an earlier run, whether or not they fit. Returns the names of those
-    /// that have given way to a configured topic of the same name.
+    /// Takes back topics that were added at run time, whether or not they fit. Returns the names of
+    /// those that have given way to a configured topic of the same name.
     pub fn restore(&mut self, mut saved: Vec<SavedTopic>) -> Vec<String> {
         let names: HashSet<_> = self.topics.iter().map(|topic| &topic.name).collect();
         let replaced = saved.extract_if(.., |saved| names.contains(&saved.topic.name));
@@ -79,8 +79,29 @@ impl Roster {
                 self.topics.push(saved.topic);
             }
         }
-        self.controller = controller(&self.capacity, *self.controller.limits(), demands);
+        self.controller = self.controller.with_demands(demands);
         replaced
+    }
+
+    /// The same added topics, after those of another validated configuration.
+    pub fn reconfigured(&self, config: &Config) -> Self {
+        let present: HashMap<_, _> =
+            self.topics.iter().zip(self.demands()).map(|it| (&it.0.name, it)).collect();
+        // A topic that stays as it is keeps the standing of one that has been promised its rate.
+        let demand = |topic: &TopicConfig| match present.get(&topic.name) {
+            Some((old, demand)) if old.means_the_same_as(topic) => demand.clone(),
+            _ => demand(topic),
+        };
+        let mut next = Self {
+            limits: self.limits.clone(),
+            capacity: self.capacity.clone(),
+            controller: self.controller.with_demands(config.topics.iter().map(demand).collect()),
+            topics: config.topics.iter().cloned().map(Arc::new).collect(),
+            configured: config.topics.len(),
+            set_aside: Vec::new(),
+        };
+        next.restore(self.to_save());
+        next
     }
 
     pub fn controller(&self) -> &Controller {
@@ -131,7 +152,7 @@ impl Roster {
         match self.find(name).map(|entry| entry.origin) {
             None => Err(format!("there is no topic called {:?}", abridge(name))),
             Some(Origin::Config) => Err(format!(
-                "topic {name:?} comes from the configuration; remove it there, and restart"
+                "topic {name:?} comes from the configuration; remove it there, and reload"
             )),
             Some(Origin::Added) => {
                 self.controller.remove(name);

@@ -11,9 +11,10 @@ use super::events::{self, Announcer, Events};
 use super::fitter::{Fitter, News};
 use super::plan::Opening;
 use super::ration::Ration;
+use super::reload::{self, ReloadError};
 use super::roster::{Entry, Roster};
 use super::saved::{SavedTopicsError, TopicsFile};
-use crate::config::TopicConfig;
+use crate::config::{Config, TopicConfig};
 use crate::hub::Hub;
 use crate::stats::{Cause, TopicStats};
 
@@ -44,13 +45,15 @@ impl Steward {
     }
 
     pub fn check(&mut self, topic: &TopicConfig) -> Verdict {
-        if topic.rate.is_some()
-            && !self.roster.is_calibrated()
-            && let Some(news) = self.fitter.hurry()
-        {
-            self.learn(news);
-        }
+        self.prepare_for([topic]);
         self.roster.check(topic)
+    }
+
+    /// Replaces the configured topics by those of a validated `config`.
+    pub fn reload(&mut self, config: &Config) -> Result<(), ReloadError> {
+        self.prepare_for(&config.topics);
+        let next = reload::succeed(&self.roster, config)?;
+        Ok(self.commit(next)?)
     }
 
     pub fn add(&mut self, topic: TopicConfig) -> Verdict {
@@ -131,6 +134,16 @@ impl Steward {
             self.monitor.observe(self.started.elapsed(), self.roster.controller(), readings);
         self.announcer.greet_newcomers(self.roster.shortfalls(), &self.hub);
         self.announcer.announce(&events, &self.hub);
+    }
+
+    /// Does not leave a first calibration to the background, if `topics` need it.
+    fn prepare_for<'a>(&mut self, topics: impl IntoIterator<Item = &'a TopicConfig>) {
+        if topics.into_iter().any(|topic| topic.rate.is_some())
+            && !self.roster.is_calibrated()
+            && let Some(news) = self.fitter.hurry()
+        {
+            self.learn(news);
+        }
     }
 
     /// Saves first, so that a change which would not outlive a crash is not made at all.
