@@ -1,6 +1,6 @@
 //! Arguments that several client commands share.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::{self, Read};
 use std::num::NonZeroU64;
@@ -9,8 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::{HeaderName, HeaderValue, ServerAddr};
-use clap::Args;
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Args, Command};
 use tempo_broker::subject;
+
+use super::login::LoginOptions;
 
 /// No broker accepts a larger message, so endless input need not be read to its end.
 const MAX_BODY_BYTES: u64 = 64 << 20;
@@ -19,10 +23,13 @@ const MAX_BODY_BYTES: u64 = 64 << 20;
 #[derive(Args)]
 pub struct Server {
     /// The broker's URL, or HOST:PORT
-    #[arg(short = 's', long = "server", value_name = "URL", value_parser = server_address)]
+    #[arg(short = 's', long = "server", value_name = "URL", value_parser = Address)]
     #[arg(env = "NATS_URL", hide_env_values = true, default_value = "nats://127.0.0.1:4222")]
     #[arg(global = true)]
     pub address: ServerAddr,
+
+    #[command(flatten)]
+    pub login: LoginOptions,
 }
 
 impl Server {
@@ -95,6 +102,25 @@ impl Outgoing {
             "the message is too large: {size} bytes, and the broker's max_payload is {max_payload}"
         );
         Ok(())
+    }
+}
+
+/// Parses a URL. Unlike clap's own, its error does not repeat the text, which may hold a password.
+#[derive(Clone)]
+struct Address;
+
+impl TypedValueParser for Address {
+    type Value = ServerAddr;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        _: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<ServerAddr, clap::Error> {
+        server_address(&text.to_string_lossy()).map_err(|flaw| {
+            command.clone().error(ErrorKind::ValueValidation, format!("invalid --server: {flaw}"))
+        })
     }
 }
 

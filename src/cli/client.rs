@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use anyhow::{Result, anyhow, bail};
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
+use async_nats::{Client, ConnectErrorKind, Event};
 use tokio::sync::mpsc;
 
 use super::arguments::Server;
@@ -20,7 +20,10 @@ const QUEUE_MESSAGES: usize = 1 << 20;
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(server: &Server, command: impl AsyncFnOnce(Client) -> Result<()>) -> Result<()> {
     let (sender, events) = mpsc::unbounded_channel();
-    let client = ConnectOptions::new()
+    let client = server
+        .login
+        .choose(&server.address)?
+        .options()?
         .name("tempo")
         .subscription_capacity(QUEUE_MESSAGES)
         .event_callback(move |event| {

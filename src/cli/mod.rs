@@ -1,8 +1,10 @@
 //! The subcommands, and how they end.
 
+mod access;
 pub mod arguments;
 mod client;
 mod log;
+mod login;
 pub mod output;
 mod plan;
 mod publish;

@@ -15,8 +15,6 @@ use clap::Args;
 use super::arguments::{self, Outgoing, Server};
 use super::client::refusal;
 
-const CONNECT: &[u8] = b"CONNECT {\"name\":\"tempo\",\"verbose\":false,\"headers\":true}\r\n";
-
 /// Far more than any INFO line, in case the port belongs to something else.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
@@ -49,10 +47,12 @@ impl Publish {
     /// Succeeds only if the broker has confirmed every message.
     pub fn run(self) -> Result<()> {
         let body = self.message.read_body()?;
+        let login = self.server.login.choose(&self.server.address)?;
         let (mut broker, info) = self.connect().map_err(|cause| self.server.unreachable(cause))?;
         self.message.check_size(&body, info.max_payload)?;
 
-        match self.send(broker.get_ref(), &self.frame(&body)).map_err(Failure::from) {
+        let hello = login.connect_line(&info.nonce)?;
+        match self.send(broker.get_ref(), &hello, &self.frame(&body)).map_err(Failure::from) {
             Err(Failure::TimedOut) => Err(Failure::TimedOut),
             // A broker that hangs up in mid-write has usually said why.
             Ok(()) | Err(_) => await_pong(&mut broker),
@@ -96,9 +96,9 @@ impl Publish {
         [head.as_bytes(), body, b"\r\n"].concat()
     }
 
-    fn send(&self, stream: &TcpStream, frame: &[u8]) -> io::Result<()> {
+    fn send(&self, stream: &TcpStream, hello: &str, frame: &[u8]) -> io::Result<()> {
         let mut out = BufWriter::new(stream);
-        out.write_all(CONNECT)?;
+        out.write_all(hello.as_bytes())?;
         for _ in 0..self.message.count.get() {
             out.write_all(frame)?;
         }

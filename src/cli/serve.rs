@@ -12,6 +12,7 @@ use tempo_broker::{Broker, Config, Plan};
 use tokio::signal::unix::{Signal, SignalKind};
 use tracing::{debug, error, info, warn};
 
+use super::access::Access;
 use super::log::{self, Log};
 use super::output::Output;
 use super::settings::{self, Overrides};
@@ -26,13 +27,16 @@ pub struct Serve {
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// The loopback address to listen on [default: 127.0.0.1]
+    /// The address to listen on; beyond loopback it needs a login [default: 127.0.0.1]
     #[arg(short, long, visible_alias = "net", value_parser = host)]
     addr: Option<IpAddr>,
 
     /// The port to listen on, or -1 for any free one [default: 4222]
     #[arg(short, long, allow_negative_numbers = true, value_parser = port)]
     port: Option<u16>,
+
+    #[command(flatten)]
+    access: Access,
 
     #[command(flatten)]
     overrides: Overrides,
@@ -118,6 +122,7 @@ impl Serve {
             self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
         config.host = self.addr.unwrap_or(config.host);
         config.port = self.port.unwrap_or(config.port);
+        self.access.apply(&mut config);
         Ok(self.overrides.apply(config))
     }
 }
@@ -133,6 +138,7 @@ async fn lame_duck(broker: &Broker, mut signal: Signal) -> &'static str {
 }
 
 fn print_shares(config: &Config) -> Result<()> {
+    config.check_access()?;
     let plan = Plan::new(config)?;
     plan.misfit().map_or(Ok(()), Err)?;
     let mut output = Output::stdout();

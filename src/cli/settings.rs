@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use tempo_broker::{Calibration, CalibrationSource, Config};
+use tempo_broker::{Calibration, CalibrationSource, Config, Secret};
 
 use super::state::{self, StateDir};
 
@@ -21,12 +21,17 @@ pub struct Overrides {
     state_dir: StateDir,
 }
 
-/// Reads a configuration file. A folder that it names is relative to the file's own.
+/// Reads a configuration file. A path in it is relative to the file's own.
 pub fn read(path: &Path) -> Result<Config> {
     let name = path.display();
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
     let mut config = Config::from_toml(&text).with_context(|| name.to_string())?;
     config.state_dir = config.state_dir.map(|folder| path.parent().unwrap_or(path).join(folder));
+    for user in &mut config.users {
+        if let Some(Secret::File(file)) = user.password.as_mut().or(user.token.as_mut()) {
+            *file = path.with_file_name("").join(&*file);
+        }
+    }
     Ok(config)
 }
 

@@ -85,7 +85,9 @@ impl Acceptor {
     ) -> io::Result<()> {
         let hub = cx.hub;
         self.accepted += 1;
-        let greeting = hub.info.line(self.accepted, peer.ip());
+        let pass = hub.logins.pass(cx.now);
+        let greeting =
+            hub.info.line(self.accepted, peer.ip(), pass.as_ref().map(|it| it.challenge()));
         if hub.connections.read().len() >= hub.limits.max_connections {
             self.report(&format_args!("max_connections ({}) reached", hub.limits.max_connections));
             // A new socket has room for this, and if it is gone there is nobody to tell.
@@ -102,7 +104,8 @@ impl Acceptor {
         hub.reactor.watch(&mut socket, place.key())?;
         let socket = Arc::new(socket);
         let (id, write_half) = (self.accepted, Some(Arc::clone(&socket)));
-        let connection = Connection::new(id, place.key(), peer, write_half, &hub.buffers, cx.now);
+        let connection = Connection::new(id, place.key(), peer, write_half, &hub.buffers, cx.now)
+            .with_pass(pass);
         let reader = Reader::new(Arc::clone(&connection), socket, cx);
         connection.set_reader(Job::task(cx.topic, Kind::Read(Box::new(reader))));
         let mark = connection.output().outbox.send_after_all(&greeting);

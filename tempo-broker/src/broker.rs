@@ -9,6 +9,7 @@ use std::time::Duration;
 use mio::net::TcpListener;
 
 use crate::acceptor::{self, Acceptor};
+use crate::access::Users;
 use crate::config::{Config, ConfigError, TopicConfig};
 use crate::control::{
     self, Control, Events, Opening, ReloadError, Removal, SavedTopicsError, TopicStatus, Verdict,
@@ -67,23 +68,29 @@ impl Broker {
     /// Starts a broker, which takes connections by the time this returns.
     pub fn start(config: Config) -> Result<Self, StartError> {
         config.validate()?;
+        let users = Users::load(&config)?;
         let address = SocketAddr::new(config.host, config.port);
         let listener =
             acceptor::listen(address).map_err(|cause| StartError::Listen { address, cause })?;
         let opening = Opening::new(&config)?;
-        let broker = Self::serve(listener, &config, opening).map_err(StartError::Workers)?;
+        let broker = Self::serve(listener, &config, users, opening).map_err(StartError::Workers)?;
         tracing::info!("Listening for client connections on {}", broker.address);
         tracing::info!("Server is ready");
         Ok(broker)
     }
 
-    fn serve(mut listener: TcpListener, config: &Config, opening: Opening) -> io::Result<Self> {
+    fn serve(
+        mut listener: TcpListener,
+        config: &Config,
+        users: Users,
+        opening: Opening,
+    ) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let (workers, reservations) = (config.worker_count(), opening.reservations());
         let (version, topics) = (env!("CARGO_PKG_VERSION"), reservations.len());
         tracing::info!(workers, topics, "Starting Tempo {version}");
 
-        let hub = Arc::new(Hub::new(config, &reservations, workers, address)?);
+        let hub = Arc::new(Hub::new(config, users, &reservations, workers, address)?);
         hub.reactor.watch_listener(&mut listener)?;
         let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(listener)));
         let control = Control::new(Arc::clone(&hub), opening);

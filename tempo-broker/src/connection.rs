@@ -11,6 +11,7 @@ use mio::net::TcpStream;
 use parking_lot::{Mutex, MutexGuard};
 use tempo_core::time::Nanos;
 
+use crate::access::{Pass, User};
 use crate::budget::{Budget, Lease};
 use crate::dispatch::Footprint;
 use crate::hub::Subscription;
@@ -30,6 +31,8 @@ pub(crate) struct Connection {
     pub slot: usize,
     peer: SocketAddr,
     pub name: OnceLock<Box<str>>,
+    /// Only where clients must log in.
+    pub pass: Option<Box<Pass>>,
     reader: OnceLock<Task>,
     pub input: Readiness,
     pub wants_headers: AtomicBool,
@@ -68,6 +71,7 @@ impl Connection {
             slot,
             peer,
             name: OnceLock::new(),
+            pass: None,
             reader: OnceLock::new(),
             input: Readiness::default(),
             wants_headers: AtomicBool::new(false),
@@ -96,6 +100,24 @@ impl Connection {
     /// The `INFO` that tells it to move.
     pub fn farewell(&self, info: &Info) -> Vec<u8> {
         info.lame_duck_line(self.id, self.peer.ip())
+    }
+
+    /// Makes a connection that nobody else knows yet log in, if there is a `pass`.
+    pub fn with_pass(mut self: Arc<Self>, pass: Option<Box<Pass>>) -> Arc<Self> {
+        Arc::get_mut(&mut self).expect("it is not shared yet").pass = pass;
+        self
+    }
+
+    pub fn user(&self) -> Option<&User> {
+        self.pass.as_ref()?.user()
+    }
+
+    /// Where nobody logs in, the administrators are the clients on this machine.
+    pub fn is_admin(&self) -> bool {
+        match &self.pass {
+            Some(pass) => pass.user().is_some_and(|user| user.is_admin),
+            None => self.peer.ip().to_canonical().is_loopback(),
+        }
     }
 
     pub fn set_reader(&self, reader: Task) {
@@ -163,7 +185,8 @@ pub(crate) struct Hoard {
 impl fmt::Display for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}#{}", self.peer, self.id)?;
-        self.name.get().map_or(Ok(()), |name| write!(f, "({name:?})"))
+        self.name.get().map_or(Ok(()), |name| write!(f, "({name:?})"))?;
+        self.user().map_or(Ok(()), |user| write!(f, " as {:?}", user.name))
     }
 }
 

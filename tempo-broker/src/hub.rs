@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 use slab::Slab;
 use tempo_core::{Scheduler, Settings, time};
 
+use crate::access::{Logins, Users};
 use crate::budget::Budget;
 use crate::config::{Config, Limits};
 use crate::connection::Connection;
@@ -31,6 +32,7 @@ const TASK_CREDIT: Duration = Duration::from_micros(800);
 pub(crate) struct Hub {
     pub limits: Limits,
     pub info: Info,
+    pub logins: Logins,
     pub scheduler: Scheduler<Job>,
     pub topics: Topics,
     pub subscriptions: Table<Arc<Connection>>,
@@ -50,6 +52,7 @@ pub(crate) struct Hub {
 impl Hub {
     pub fn new(
         config: &Config,
+        users: Users,
         reservations: &[Reservation],
         workers: NonZeroUsize,
         address: SocketAddr,
@@ -61,6 +64,7 @@ impl Hub {
         let topics = Topics::new(config, reservations, &scheduler);
         Ok(Self {
             info: Info::new(address, config.limits.max_payload),
+            logins: Logins::new(users, config.login_timeout)?,
             outgoing: Outgoing::new(&topics, &buffers),
             topics,
             scheduler,

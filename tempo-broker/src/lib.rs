@@ -16,6 +16,7 @@
 //! It logs through [`tracing`].
 
 mod acceptor;
+mod access;
 mod broker;
 mod budget;
 mod config;
@@ -42,7 +43,8 @@ mod worker;
 
 pub use broker::{Broker, StartError};
 pub use config::{
-    Config, ConfigError, Limits, TopicConfig, Unreserved, WhenSlow, parse_host, parse_port,
+    Config, ConfigError, Limits, Permission, Responses, Secret, TopicConfig, Unreserved,
+    UserConfig, WhenSlow, parse_host, parse_port,
 };
 pub use control::{
     CalibrationSource, Events, Origin, Page, Plan, ReloadError, Removal, SavedTopicsError,

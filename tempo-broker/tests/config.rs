@@ -36,6 +36,8 @@ fn every_key_is_read() {
     let text = r#"
         host = "::1"
         port = -1
+        allow_anonymous = true
+        login_timeout = "3s"
         workers = 3
         state_dir = "/var/lib/tempo"
 
@@ -80,6 +82,9 @@ fn every_key_is_read() {
     let expected = Config {
         host: "::1".parse().unwrap(),
         port: 0,
+        allow_anonymous: true,
+        login_timeout: Duration::from_secs(3),
+        users: Vec::new(),
         workers: NonZeroUsize::new(3),
         state_dir: Some("/var/lib/tempo".into()),
         calibration: CalibrationSource::StateDir,
@@ -137,7 +142,8 @@ fn wrong_keys_and_types_are_told_what_is_expected() {
 #[test]
 fn host_port_and_workers_are_checked() {
     assert_eq!(Config::from_toml("host = 'localhost'"), Ok(Config::default()));
-    assert_rejected("host = '0.0.0.0'", 1, "loopback");
+    let exposed = Config::from_toml("host = '0.0.0.0'").unwrap();
+    assert!(exposed.check_access().unwrap_err().to_string().contains("loopback"));
     assert_rejected("host = 'example.com'", 1, "an IP address");
     assert_rejected("port = 65536", 1, "up to 65535");
     assert_rejected("workers = 0", 1, "1 or more");

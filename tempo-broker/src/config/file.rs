@@ -24,6 +24,7 @@ pub(super) fn line_of(text: &str, place: Place) -> Option<usize> {
         Place::Top(key) => file.get(key),
         Place::Limit(key) => file.get("limits")?.get_ref().get(key),
         Place::Topic(topic, key) => in_topic(topic, key),
+        Place::User(user, key) => file.get("user")?.get_ref().get(user)?.get_ref().get(key),
         Place::Pattern(id) => in_topic(id.topic, "subjects")?.get_ref().get(id.index),
     };
     Some(line_at(text, value?.span().start))

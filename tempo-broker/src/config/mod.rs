@@ -3,8 +3,10 @@
 mod file;
 mod overlap;
 mod rules;
+mod secret;
 mod topic;
 mod topic_rules;
+mod user;
 mod values;
 
 use std::fmt;
@@ -17,8 +19,10 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub(crate) use overlap::count_shapes;
+pub use secret::Secret;
 pub use topic::{TopicConfig, WhenSlow};
 pub(crate) use topic_rules::{check_topics, clashes};
+pub use user::{Permission, Responses, UserConfig};
 pub use values::{parse_host, parse_port};
 
 use crate::control::CalibrationSource;
@@ -44,12 +48,20 @@ pub(crate) const MIN_UNRESERVED_SHARE: f64 = 2.0;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// The address to listen on. It must be a loopback address, because clients do not log in.
+    /// The address to listen on. Any but a loopback address needs `users` or `allow_anonymous`.
     #[serde(deserialize_with = "values::host")]
     pub host: IpAddr,
     /// The port to listen on; 0 takes any free one.
     #[serde(deserialize_with = "values::port")]
     pub port: u16,
+    /// Whether clients beyond loopback may connect although there are no `users`.
+    pub allow_anonymous: bool,
+    /// How long a client has to log in. Default: 5 seconds.
+    #[serde(deserialize_with = "values::duration")]
+    pub login_timeout: Duration,
+    /// Who may log in. If there are any, every client must.
+    #[serde(rename = "user", deserialize_with = "values::users")]
+    pub users: Vec<UserConfig>,
     /// The number of worker threads; `None` starts one for each core that the process may use.
     #[serde(deserialize_with = "values::workers")]
     pub workers: Option<NonZeroUsize>,
@@ -82,6 +94,13 @@ impl Config {
         rules::check(self, &|_| None)
     }
 
+    /// Validates it, and checks what a file alone does not show: that every secret can be fetched,
+    /// and that a broker would not be open to the network by mistake. Starting one does the same.
+    pub fn check_access(&self) -> Result<(), ConfigError> {
+        self.validate()?;
+        crate::access::Users::load(self).map(drop)
+    }
+
     /// The number of worker threads that a broker with this configuration starts here.
     pub fn worker_count(&self) -> NonZeroUsize {
         self.workers.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
@@ -100,6 +119,9 @@ impl Default for Config {
         Self {
             host: Ipv4Addr::LOCALHOST.into(),
             port: 4222,
+            allow_anonymous: false,
+            login_timeout: Duration::from_secs(5),
+            users: Vec::new(),
             workers: None,
             state_dir: None,
             calibration: CalibrationSource::default(),
@@ -189,6 +211,10 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
+    pub(crate) fn new(message: String) -> Self {
+        Self { line: None, message }
+    }
+
     /// The line of the mistake, counted from 1, if it came from a file.
     pub fn line(&self) -> Option<usize> {
         self.line

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::overlap::PatternId;
-use super::{Config, ConfigError, MIN_UNRESERVED_SHARE, topic_rules};
+use super::{Config, ConfigError, MIN_UNRESERVED_SHARE, topic_rules, user};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -28,7 +28,8 @@ const BANDWIDTH: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::tib(64)
 const CONNECTIONS: RangeInclusive<usize> = 1..=1 << 20;
 const SUBSCRIPTIONS: RangeInclusive<usize> = 1..=1_000_000_000;
 const PINGS: RangeInclusive<u32> = 1..=1000;
-const WAITS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_hours(24);
+pub(super) const WAITS: RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_hours(24);
 
 /// Where a setting is in a file.
 #[derive(Clone, Copy)]
@@ -39,6 +40,8 @@ pub(super) enum Place {
     Limit(&'static str),
     /// A key of the `[[topic]]` with this index.
     Topic(usize, &'static str),
+    /// A key of the `[[user]]` with this index.
+    User(usize, &'static str),
     /// An item of a topic's `subjects`.
     Pattern(PatternId),
 }
@@ -49,6 +52,7 @@ pub(super) fn check(config: &Config, line_of: &dyn Fn(Place) -> Option<usize>) -
     rules.process()?;
     rules.limits_in_range()?;
     rules.limits_agree()?;
+    user::check(&config.users, line_of)?;
     topic_rules::check(&Vec::from_iter(&config.topics), Some(&config.limits), line_of)?;
     rules.total_share()
 }
@@ -62,13 +66,9 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn process(&self) -> Verdict {
-        let host = self.config.host;
-        if !host.is_loopback() {
-            let message = format!(
-                "host {host} is not a loopback address; Tempo has no logins, \
-                 so it listens only on addresses such as 127.0.0.1 and ::1"
-            );
-            return self.reject(Place::Top("host"), message);
+        if !WAITS.contains(&self.config.login_timeout) {
+            let message = "login_timeout must be from 1ms to 24h".to_owned();
+            return self.reject(Place::Top("login_timeout"), message);
         }
         let workers = self.config.workers.map_or(1, NonZeroUsize::get);
         if workers > MAX_WORKERS {

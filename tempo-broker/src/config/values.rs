@@ -12,7 +12,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use toml::Value;
 
-use super::{TopicConfig, WhenSlow};
+use super::{TopicConfig, UserConfig, WhenSlow};
 
 /// Reads a [host](super::Config::host) as people write it: an IP address or `localhost`.
 pub fn parse_host(text: &str) -> Option<IpAddr> {
@@ -119,6 +119,10 @@ pub(super) fn when_slow<'de, D: Deserializer<'de>>(input: D) -> Result<WhenSlow,
 
 pub(super) fn topics<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<TopicConfig>, D::Error> {
     input.deserialize_seq(List("[[topic]] tables, with two pairs of brackets", PhantomData))
+}
+
+pub(super) fn users<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<UserConfig>, D::Error> {
+    input.deserialize_seq(List("[[user]] tables, with two pairs of brackets", PhantomData))
 }
 
 pub(super) fn patterns<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {

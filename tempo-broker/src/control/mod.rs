@@ -36,6 +36,7 @@ pub(crate) use self::reload::fixed_part;
 pub use self::saved::SavedTopicsError;
 use self::steward::Steward;
 use crate::hub::Hub;
+pub(crate) use fitter::yield_to_everybody;
 
 /// The time between two looks at the counters and at the calibration file.
 const TICK: Duration = Duration::from_secs(1);

@@ -47,6 +47,9 @@ pub(crate) struct Router<'t> {
     /// The buffer that the input lies in, if subscribers may keep slices of it.
     owner: Option<&'t Bytes>,
     route: Route<'t>,
+    /// Whether some of the route's subscribers may have to be left out.
+    is_choosy: bool,
+    screens_deliveries: bool,
     parcels: Parcels<'t>,
     rota: &'t mut Rota,
     visits: u32,
@@ -90,6 +93,8 @@ impl<'t> Router<'t> {
             term,
             owner,
             route: Route::default(),
+            is_choosy: false,
+            screens_deliveries: cx.hub.logins.screen_deliveries(),
             parcels: Parcels::new(&mut desk.parcel_index),
             rota: &mut desk.rota,
             visits: 0,
@@ -104,22 +109,27 @@ impl<'t> Router<'t> {
     #[inline]
     pub fn publish(&mut self, message: &Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
         if message.subject != self.route.subject {
-            if system::owns(message.subject) && self.intercept(message, cx) {
+            let is_the_brokers = system::owns(message.subject);
+            if is_the_brokers && self.intercept(message, cx) {
                 return 1;
             }
+            self.is_choosy = is_the_brokers | !self.options.echo | self.screens_deliveries;
             self.route.find(message.subject, self.hub, self.pin, cx);
         }
-        if let Some(reply) = message.reply.filter(|_| cx.topic.replies) {
-            self.replies.expect(reply, cx.topic.id, cx.now);
+        if let Some(reply) = message.reply {
+            if !system::may_ask_for_replies(self.publisher, reply) {
+                self.nobody_heard(message, 1, cx);
+                return 1;
+            }
+            if cx.topic.replies {
+                self.replies.expect(reply, cx.topic.id, cx.now);
+            }
         }
         let mut batch = self.plan(message, input, cx);
         let skipped = (!self.options.echo).then_some(self.publisher);
-        let mut offer = |subscription: &'t Arc<Subscription>| match skipped {
-            Some(publisher) if Arc::ptr_eq(publisher, &subscription.subscriber) => {
-                cx.spend(cost::COPY);
-                0
-            }
-            _ => batch.deliver(subscription, &mut self.parcels, cx),
+        let mut offer = |subscription: &'t Arc<Subscription>| match self.is_choosy {
+            true => batch.deliver_if_allowed(subscription, skipped, &mut self.parcels, cx),
+            false => batch.deliver(subscription, &mut self.parcels, cx),
         };
         let mut reached = self.route.plain().fold(0, |most, plain| most.max(offer(plain)));
         for members in self.route.groups() {
@@ -222,8 +232,33 @@ impl<'t> Router<'t> {
 }
 
 impl<'t> Batch<'_, 't> {
+    /// Delivers, unless the subscriber is `skipped` or may not hear the subject.
+    #[inline(never)]
+    fn deliver_if_allowed(
+        &mut self,
+        subscription: &'t Arc<Subscription>,
+        skipped: Option<&Arc<Connection>>,
+        parcels: &mut Parcels<'t>,
+        cx: &mut Context,
+    ) -> usize {
+        let (subscriber, subject) = (&subscription.subscriber, self.message.subject);
+        let pass = subscriber.pass.as_deref();
+        if skipped.is_some_and(|skipped| Arc::ptr_eq(skipped, subscriber))
+            || pass.is_some_and(|pass| !pass.may_hear(subject, subscription.queue()))
+            || (system::owns(subject) && !system::may_hear(subscriber, subscription.pattern()))
+        {
+            cx.spend(cost::COPY);
+            return 0;
+        }
+        let delivered = self.deliver(subscription, parcels, cx);
+        if let (Some(pass), Some(reply), 1..) = (pass, self.message.reply, delivered) {
+            pass.is_asked(reply, delivered, cx);
+        }
+        delivered
+    }
+
     /// Gives `subscription` as many of the messages as it may have, and says how many.
-    #[inline]
+    #[inline(always)]
     fn deliver(
         &mut self,
         subscription: &'t Arc<Subscription>,

@@ -1,6 +1,7 @@
 //! From a client's socket to the router, directly or through its flows.
 
 mod closer;
+mod door;
 mod drain;
 mod flows;
 mod input;

@@ -15,7 +15,7 @@ use crate::connection::Connection;
 use crate::dispatch::Demand;
 use crate::job::Context;
 use crate::lull::Lull;
-use crate::protocol::reply;
+use crate::protocol::{Violation, reply};
 use crate::reclaim::{Reach, SEARCH_INTERVAL};
 use crate::shutdown::MAX_INTAKE;
 use crate::stats::Cause;
@@ -138,6 +138,13 @@ impl Reader {
         } else if shutdown.has_begun() {
             // Read until the socket is empty, whether or not the poller has said so yet.
             connection.input.signal(false);
+        } else if let Some(pass) = connection.pass.as_ref().filter(|pass| pass.user().is_none()) {
+            drop(output);
+            if cx.now < pass.deadline {
+                cx.wake_at(pass.deadline);
+            } else {
+                self.expel(Violation::LoginTimedOut);
+            }
         } else {
             match self.keep_alive.check(&cx.hub.limits, cx.now) {
                 Pulse::Fine => {}
@@ -193,11 +200,7 @@ impl Reader {
         self.learn(&applied, &mut scratch.lull, cx);
 
         match applied.stop {
-            Stop::Violation(violation) => {
-                tracing::warn!(client = %self.session.connection, "Bad input: {violation}");
-                self.input.discard();
-                self.stage = Stage::Finishing(Cause::ProtocolViolation, violation.reply());
-            }
+            Stop::Violation(violation) => self.expel(violation),
             Stop::Barrier => return Next::Wait,
             Stop::NeedUnreserved => cx.move_to(TopicId::UNRESERVED),
             Stop::NeedMore(_)
@@ -211,6 +214,19 @@ impl Reader {
         let has_news = cx.hub.shutdown.is_lame_duck() && applied.consumed > 0;
         let is_at_rest = self.is_reading() && !self.has_input() && !is_last_chance && !has_news;
         if is_at_rest { Next::Wait } else { Next::Again }
+    }
+
+    fn expel(&mut self, violation: Violation) {
+        let client = &self.session.connection;
+        let cause = if violation.is_of_login() {
+            tracing::warn!(%client, "Login refused: {violation}");
+            Cause::LoginFailed
+        } else {
+            tracing::warn!(%client, "Bad input: {violation}");
+            Cause::ProtocolViolation
+        };
+        self.input.discard();
+        self.stage = Stage::Finishing(cause, violation.reply());
     }
 
     /// Whether the next read may take the memory that it needs.

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::door;
 use super::flows::Flows;
 use super::input::Portion;
 use super::subscriptions::Subscriptions;
+use crate::access::Leave;
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Desk, Router};
 use crate::hub::Hub;
 use crate::job::{Context, cost};
 use crate::protocol::{self, Connect, Op, Options, Parsed, Publish, Violation, reply};
 use crate::stats::Intake;
-use crate::subject;
 use crate::topics::{Class, Term, TopicId};
+use crate::{subject, system};
 
 /// Operations other than publishing that a reserved topic's turn takes. More than the odd request
 /// inbox must wait for unreserved time.
@@ -25,6 +27,7 @@ pub(super) struct Session {
     pub connection: Arc<Connection>,
     pub options: Options,
     has_connected: bool,
+    was_denied: bool,
     pub subscriptions: Subscriptions,
     pub flows: Flows,
     pub courier: Courier,
@@ -61,6 +64,7 @@ impl Session {
             connection,
             options: Options::default(),
             has_connected: false,
+            was_denied: false,
             subscriptions: Subscriptions::new(hub),
             flows: Flows::new(hub),
             courier: Courier::default(),
@@ -72,12 +76,27 @@ impl Session {
         // The whole portion is classified by one table.
         let (topics, publisher) = (cx.topics(), Arc::clone(&self.connection));
         let term = topics[cx.topic.id].term;
+        if !self.has_connected
+            && let Err(stop) = door::knock(portion.bytes(), &publisher, cx)
+        {
+            return Applied {
+                consumed: 0,
+                direct: 0,
+                term,
+                direct_messages: 0,
+                staged: 0,
+                staging: 0,
+                stop,
+            };
+        }
         let mut router = Router::new(&publisher, self.options, term, portion.owner(), desk, cx);
         self.flows.follow(topics, cx);
         // Straight from the buffer, unless that would overtake what is queued, or pass a cap.
         let is_direct = self.flows.is_clear_for(term) && cx.topic.cap.is_none();
         let direct_topic = is_direct.then_some(term.topic);
         let (limits, has_reserved) = (cx.hub.frame_limits(), topics.has_reserved());
+        let pass = publisher.pass.as_deref().filter(|pass| pass.limits_publishing());
+        let minds_subjects = has_reserved || pass.is_some();
         let mut input = portion.bytes();
         let (mut direct, mut intake, mut controls) = (0, Intake::default(), 0);
         let (mut staged, mut staging) = (0, 0);
@@ -110,13 +129,26 @@ impl Session {
                 },
             };
             let len = message.len();
-            let run = match self.acknowledge(&message, &mut router, cx) {
-                Ok(false) => input,
-                Ok(true) => &input[..len],
+            let mut run = input;
+            if minds_subjects && message.subject != classified {
+                match pass.map_or(Leave::Always, |it| it.leave_to_publish(message.subject, cx.now))
+                {
+                    Leave::Always => classified = message.subject,
+                    Leave::Once => (classified, run) = (&[], &input[..len]),
+                    Leave::Denied => {
+                        self.deny(&reply::publish_denied(message.subject), &mut router, cx);
+                        input = &input[len..];
+                        continue;
+                    }
+                }
+                if has_reserved {
+                    class = topics.classify(message.subject, cx.now);
+                }
+            }
+            match self.acknowledge(&message, &mut router, cx) {
+                Ok(false) => {}
+                Ok(true) => run = &input[..len],
                 Err(violation) => break Stop::Violation(violation),
-            };
-            if has_reserved && message.subject != classified {
-                (classified, class) = (message.subject, topics.classify(message.subject, cx.now));
             }
             let taken = if Some(class.term.topic) == direct_topic {
                 let messages = router.publish(&message, run, cx);
@@ -177,6 +209,22 @@ impl Session {
         }
     }
 
+    /// Refuses an operation with the `-ERR` in `frame`. Only a client's first is worth a warning.
+    #[cold]
+    fn deny(&mut self, frame: &str, router: &mut Router, cx: &mut Context) {
+        cx.spend(cost::RECEIVER + frame.len());
+        if !std::mem::replace(&mut self.was_denied, true) {
+            tracing::warn!(client = %self.connection, "Denied: {}", frame.trim_end());
+        }
+        self.answer(frame.as_bytes(), router, cx);
+    }
+
+    fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {
+        let client = &self.connection;
+        system::may_subscribe(client, pattern)
+            && client.pass.as_ref().is_none_or(|pass| pass.may_subscribe(pattern, queue))
+    }
+
     /// Queues the staged frames that are due, and says whether the turn had time for them all.
     pub fn seal(&mut self, cx: &mut Context) -> bool {
         self.flows.seal(self.options, &self.connection, cx)
@@ -209,6 +257,9 @@ impl Session {
                 let mark = self.connection.output().outbox.ponged(cx.now);
                 self.courier.owe(&self.connection, mark);
             }
+            Op::Connect(_) if self.has_connected && self.connection.pass.is_some() => {
+                return Err(Stop::Violation(Violation::SecondLogin));
+            }
             Op::Connect(_) if !self.flows.is_idle() => return Err(Stop::Barrier),
             Op::Connect(json) => {
                 router.commit(&mut self.courier, cx);
@@ -221,6 +272,9 @@ impl Session {
                 cx.as_unreserved(|| self.connect(json)).map_err(Stop::Violation)?;
                 router.options = self.options;
                 self.confirm(router, cx);
+            }
+            Op::Subscribe { subject, queue, .. } if !self.may_subscribe(subject, queue) => {
+                self.deny(&reply::subscription_denied(subject, queue), router, cx);
             }
             Op::Subscribe { subject, .. } if self.flows.might_match(subject, cx) => {
                 return Err(Stop::Barrier);

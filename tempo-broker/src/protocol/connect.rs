@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::parser::json_object;
 use super::violation::Violation;
 
-/// Fields that change nothing here, but whose type nats-server checks all the same.
+/// Fields that are no options, but whose type nats-server checks all the same.
 const UNUSED_TEXT_FIELDS: [&str; 8] =
     ["lang", "version", "user", "pass", "auth_token", "nkey", "sig", "jwt"];
 
@@ -58,7 +58,7 @@ impl Connect {
     pub fn parse(json: &[u8], current: Options) -> Result<Self, Violation> {
         let fields = Fields(json_object(json).ok_or(Violation::MalformedConnect)?);
         let flag = |field| fields.get(field, Value::as_bool);
-        let text = |field| Ok(fields.get(field, Value::as_str)?.filter(|text| !text.is_empty()));
+        let text = |field| fields.text(field);
 
         let mut options = Options {
             verbose: flag("verbose")?.unwrap_or(current.verbose),
@@ -92,10 +92,49 @@ impl Connect {
     }
 }
 
+/// What a client offers to log in with, under the names that `CONNECT` uses. It has no `Debug`, so
+/// that it cannot be logged.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    /// A user's name.
+    pub user: Option<String>,
+    /// That user's password.
+    pub pass: Option<String>,
+    /// A token.
+    pub auth_token: Option<String>,
+    /// A public NKey.
+    pub nkey: Option<String>,
+    /// That key's signature of the nonce, in Base64.
+    pub sig: Option<String>,
+}
+
+impl Credentials {
+    /// Reads them from the argument of `CONNECT`.
+    ///
+    /// # Errors
+    ///
+    /// The argument is no JSON object, or one of these fields is not text.
+    pub fn parse(json: &[u8]) -> Result<Self, Violation> {
+        let fields = Fields(json_object(json).ok_or(Violation::MalformedConnect)?);
+        let text = |field| Ok(fields.text(field)?.map(str::to_owned));
+        Ok(Self {
+            user: text("user")?,
+            pass: text("pass")?,
+            auth_token: text("auth_token")?,
+            nkey: text("nkey")?,
+            sig: text("sig")?,
+        })
+    }
+}
+
 /// A JSON object read by Go's rules: names ignore letter case, and `null` is the same as absent.
 struct Fields(Map<String, Value>);
 
 impl Fields {
+    fn text(&self, field: &'static str) -> Result<Option<&str>, Violation> {
+        Ok(self.get(field, Value::as_str)?.filter(|text| !text.is_empty()))
+    }
+
     fn get<'a, T>(
         &'a self,
         field: &'static str,

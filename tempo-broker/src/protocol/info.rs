@@ -15,6 +15,13 @@ pub struct Info {
     max_payload: usize,
 }
 
+/// Tells a client that it must log in.
+#[derive(Clone, Copy, Debug)]
+pub struct Challenge<'a> {
+    /// What to sign, if an NKey is one of the ways.
+    pub nonce: Option<&'a str>,
+}
+
 impl Info {
     /// Describes a broker that listens on `local`, under a new random identity.
     pub fn new(local: SocketAddr, max_payload: usize) -> Self {
@@ -25,8 +32,15 @@ impl Info {
     }
 
     /// The whole line for one client.
-    pub fn line(&self, client_id: u64, client_ip: IpAddr) -> Vec<u8> {
-        line(&self.fields(client_id, client_ip))
+    pub fn line(&self, client_id: u64, client_ip: IpAddr, login: Option<Challenge>) -> Vec<u8> {
+        let mut fields = self.fields(client_id, client_ip);
+        if let Some(Challenge { nonce }) = login {
+            fields["auth_required"] = true.into();
+            if let Some(nonce) = nonce {
+                fields["nonce"] = nonce.into();
+            }
+        }
+        line(&fields)
     }
 
     /// The same, with the news that the broker is in lame-duck mode.
@@ -64,7 +78,7 @@ mod tests {
     use super::*;
 
     fn greeting(info: &Info) -> serde_json::Value {
-        let line = info.line(7, "::ffff:10.0.0.9".parse().unwrap());
+        let line = info.line(7, "::ffff:10.0.0.9".parse().unwrap(), None);
         let json = line.strip_prefix(b"INFO ").unwrap().strip_suffix(b"\r\n");
         serde_json::from_slice(json.unwrap()).unwrap()
     }

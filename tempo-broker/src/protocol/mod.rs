@@ -13,9 +13,9 @@ pub mod reply;
 mod violation;
 
 pub(crate) use canonical::publish as usual_publish;
-pub use connect::{Connect, Options};
+pub use connect::{Connect, Credentials, Options};
 pub use frame::{FrameLimits, Op, Parsed, Publish};
-pub use info::Info;
+pub use info::{Challenge, Info};
 pub(crate) use message::whole_messages;
 pub use violation::Violation;
 

@@ -29,6 +29,34 @@ pub(super) const INVALID_CLIENT_PROTOCOL: &[u8] = b"-ERR 'invalid client protoco
 pub(super) const NO_RESPONDERS_NEEDS_HEADERS: &[u8] =
     b"-ERR 'no responders requires headers support'\r\n";
 pub(super) const AUTHORIZATION_VIOLATION: &[u8] = b"-ERR 'Authorization Violation'\r\n";
+pub(super) const AUTHENTICATION_TIMEOUT: &[u8] = b"-ERR 'Authentication Timeout'\r\n";
+
+/// Refuses a message that its publisher may not send. The connection stays open.
+pub fn publish_denied(subject: &[u8]) -> String {
+    format!("-ERR 'Permissions Violation for Publish to {}'\r\n", quoted(subject))
+}
+
+/// Refuses a `SUB` that its client may not make. The connection stays open.
+pub fn subscription_denied(pattern: &[u8], queue: Option<&[u8]>) -> String {
+    let queue = queue.map(|name| format!(" using queue {}", quoted(name))).unwrap_or_default();
+    format!("-ERR 'Permissions Violation for Subscription to {}{queue}'\r\n", quoted(pattern))
+}
+
+/// Like Go's `%q`, so that whatever a subject holds stays one line of text.
+fn quoted(name: &[u8]) -> String {
+    let mut text = String::from('"');
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '"' | '\\' => text.extend(['\\', character]),
+                _ if character.is_control() => text += &format!("\\x{:02x}", u32::from(character)),
+                _ => text.push(character),
+            }
+        }
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
+    }
+    text + "\""
+}
 
 /// The body of the message that says that a request to `subject` reached nobody: headers, no
 /// payload, and the closing CRLF. Both sizes in its `HMSG` line are two less than its length.

@@ -59,6 +59,21 @@ pub enum Violation {
     /// `CONNECT` names an account or asks for a new one.
     #[error("CONNECT asks for an account, and there are none")]
     AccountRequested,
+    /// A client that must log in began with something other than `CONNECT`.
+    #[error("expected a CONNECT that logs in")]
+    NotLoggedIn,
+    /// `CONNECT` has no credentials, or those of no user.
+    #[error("wrong or missing credentials")]
+    WrongCredentials,
+    /// A client that has logged in sent another `CONNECT`.
+    #[error("a second login on one connection")]
+    SecondLogin,
+    /// A client did not log in, or its credentials were not checked, in the time allowed.
+    #[error("not logged in within login_timeout")]
+    LoginTimedOut,
+    /// There is no room for credentials to wait for their check.
+    #[error("too many logins are waiting to be checked")]
+    TooManyLogins,
     /// An `HPUB` comes from a client that did not declare headers.
     #[error("HPUB from a client whose CONNECT did not set headers")]
     HeadersNotDeclared,
@@ -68,6 +83,12 @@ pub enum Violation {
 }
 
 impl Violation {
+    /// Whether it is a login that failed.
+    pub fn is_of_login(&self) -> bool {
+        use Violation::*;
+        matches!(self, NotLoggedIn | WrongCredentials | SecondLogin | LoginTimedOut | TooManyLogins)
+    }
+
     /// The whole `-ERR` line to send before closing, or `None` where nats-server says nothing.
     pub fn reply(&self) -> Option<&'static [u8]> {
         match self {
@@ -78,7 +99,12 @@ impl Violation {
             Self::PayloadTooLarge { .. } => Some(reply::MAX_PAYLOAD),
             Self::UnknownProtocolVersion(_) => Some(reply::INVALID_CLIENT_PROTOCOL),
             Self::NoRespondersWithoutHeaders => Some(reply::NO_RESPONDERS_NEEDS_HEADERS),
-            Self::AccountRequested => Some(reply::AUTHORIZATION_VIOLATION),
+            Self::AccountRequested
+            | Self::NotLoggedIn
+            | Self::WrongCredentials
+            | Self::SecondLogin => Some(reply::AUTHORIZATION_VIOLATION),
+            // Clients try again after this one, and give up after the other.
+            Self::LoginTimedOut | Self::TooManyLogins => Some(reply::AUTHENTICATION_TIMEOUT),
             Self::MalformedPub
             | Self::MalformedSub
             | Self::MalformedUnsub

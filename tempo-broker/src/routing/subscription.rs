@@ -48,6 +48,10 @@ impl<S> Subscription<S> {
         &self.pattern
     }
 
+    pub fn queue(&self) -> Option<&[u8]> {
+        self.queue.as_deref()
+    }
+
     /// Roughly what one takes, with its place in the table if no other shares that.
     pub fn memory_for(pattern: &[u8], queue: Option<&[u8]>, sid: &[u8]) -> usize {
         let nodes =

@@ -94,6 +94,8 @@ pub enum Cause {
     StaleConnection,
     /// A client broke the protocol or one of its limits.
     ProtocolViolation,
+    /// A client did not log in.
+    LoginFailed,
     /// A client went away.
     ClientLeft,
     /// The broker sent a client away, in lame-duck mode.
@@ -111,6 +113,7 @@ impl fmt::Display for Cause {
             Self::MemoryBudget => "memory budget reached",
             Self::StaleConnection => "stale connection",
             Self::ProtocolViolation => "protocol violation",
+            Self::LoginFailed => "login failed",
             Self::ClientLeft => "client left",
             Self::LameDuck => "lame-duck mode",
             Self::Shutdown => "shutdown",

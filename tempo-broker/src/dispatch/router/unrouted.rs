@@ -16,17 +16,25 @@ impl<'t> Router<'t> {
         match system::access(self.publisher, message.subject) {
             Access::Publish => return false,
             Access::Denied => self.nobody_heard(message, 1, cx),
+            Access::Forbidden => {
+                self.unmatched += 1;
+                self.turn_away(message, system::FORBIDDEN, cx);
+            }
             Access::Request => match self.hub.mailbox.post(self.publisher, message) {
                 Ok(()) => self.routed += 1,
                 Err(answer) => {
                     cx.topic.count_turned_away(self.publisher, cx.now);
-                    if let Some(inbox) = message.reply {
-                        self.notify(inbox, None, &[answer.as_bytes(), b"\r\n"].concat(), 1, cx);
-                    }
+                    self.turn_away(message, answer, cx);
                 }
             },
         }
         true
+    }
+
+    fn turn_away(&mut self, request: &Publish<'t>, answer: &str, cx: &mut Context) {
+        if let Some(inbox) = request.reply {
+            self.notify(inbox, None, &[answer.as_bytes(), b"\r\n"].concat(), 1, cx);
+        }
     }
 
     /// Counts messages that reached nobody, and tells a publisher that asked to know.

@@ -1,0 +1,106 @@
+//! Decides logins, and does what is slow about that on threads that yield to the workers.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::time::Duration;
+use std::{io, thread};
+
+use tempo_core::time::{self, Nanos, nanos};
+
+use super::users::Glance;
+use super::{Pass, User, Users};
+use crate::control::yield_to_everybody;
+use crate::protocol::{Credentials, Violation};
+
+/// The logins that may wait for each thread. A guess: a fleet that reconnects at once, in about a
+/// fifth of a second of signature checks.
+const WAITING: usize = 4096;
+
+pub(super) type Outcome = Result<Arc<User>, Violation>;
+type Check = Box<dyn FnOnce() + Send>;
+
+pub(crate) struct Logins {
+    users: Arc<Users>,
+    timeout: Duration,
+    /// `None` if nobody has to log in.
+    checkers: Option<Checkers>,
+}
+
+/// Two, so that guessing at passwords does not hold up the NKeys, which are far quicker.
+struct Checkers {
+    hashes: SyncSender<Check>,
+    signatures: SyncSender<Check>,
+}
+
+impl Logins {
+    pub fn new(users: Users, timeout: Duration) -> io::Result<Self> {
+        let checkers = match users.is_empty() {
+            true => None,
+            false => Some(Checkers {
+                hashes: checker("tempo-bcrypt")?,
+                signatures: checker("tempo-nkeys")?,
+            }),
+        };
+        Ok(Self { users: Arc::new(users), timeout, checkers })
+    }
+
+    pub fn are_needed(&self) -> bool {
+        self.checkers.is_some()
+    }
+
+    /// Whether any user's permissions have a say in a delivery.
+    pub fn screen_deliveries(&self) -> bool {
+        self.users.screens_deliveries
+    }
+
+    /// The pass for a client that connects `now`, if it needs one.
+    pub fn pass(&self, now: Nanos) -> Option<Box<Pass>> {
+        let deadline = now + nanos(self.timeout);
+        self.are_needed().then(|| Box::new(Pass::new(self.users.has_nkeys(), deadline)))
+    }
+
+    /// The user that a password or a token proves. It blocks, so it is not for workers to call.
+    #[allow(dead_code)]
+    pub fn check(&self, credentials: Credentials) -> Option<Arc<User>> {
+        let (sender, outcome) = mpsc::channel();
+        let credentials = Credentials { nkey: None, ..credentials };
+        let pass = self.pass(time::now())?;
+        self.begin(credentials, &pass, move |outcome| drop(sender.send(outcome)))
+            .or_else(|| outcome.recv_timeout(self.timeout).ok())?
+            .ok()
+    }
+
+    /// Returns the outcome, or else has it handed to `later` on another thread.
+    pub(super) fn begin(
+        &self,
+        credentials: Credentials,
+        pass: &Pass,
+        later: impl FnOnce(Outcome) + Send + 'static,
+    ) -> Option<Outcome> {
+        let checkers = self.checkers.as_ref().expect("there are passes only if there are users");
+        let checker = match self.users.glance(&credentials) {
+            Glance::Decided(user) => return Some(user.ok_or(Violation::WrongCredentials)),
+            Glance::NeedsHashing => &checkers.hashes,
+            Glance::NeedsSignatureCheck => &checkers.signatures,
+        };
+        let (users, deadline) = (Arc::clone(&self.users), pass.deadline);
+        let nonce = pass.challenge().nonce.unwrap_or_default().to_owned();
+        let check = move || {
+            later(match time::now() < deadline {
+                true => users.examine(&credentials, &nonce).ok_or(Violation::WrongCredentials),
+                false => Err(Violation::LoginTimedOut),
+            })
+        };
+        checker.try_send(Box::new(check)).err().map(|_| Err(Violation::TooManyLogins))
+    }
+}
+
+/// Starts a thread that ends with its queue. Nobody waits for it, since a hash can take very long.
+fn checker(name: &str) -> io::Result<SyncSender<Check>> {
+    let (queue, checks) = mpsc::sync_channel::<Check>(WAITING);
+    thread::Builder::new().name(name.to_owned()).spawn(move || {
+        yield_to_everybody();
+        checks.into_iter().for_each(|check| check());
+    })?;
+    Ok(queue)
+}

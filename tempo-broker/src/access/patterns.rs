@@ -1,0 +1,117 @@
+//! An allow or deny list, made quick to ask.
+
+use foldhash::HashMap;
+
+use crate::subject::{self, ANY_TAIL};
+
+/// So many rules are tried one by one. A guess at what a few look-ups by hash would cost.
+const FEW: usize = 8;
+
+pub(super) struct Rule {
+    pattern: Box<[u8]>,
+    /// The length of what comes before the pattern's first wildcard.
+    head: usize,
+    /// The queue groups to which it is limited.
+    queue: Option<Box<[u8]>>,
+}
+
+pub(super) enum Patterns {
+    Few(Vec<Rule>),
+    ByHead(HashMap<Box<[u8]>, Vec<Rule>>),
+}
+
+impl Rule {
+    fn new(text: &str) -> Self {
+        let (pattern, queue) = text.split_once(' ').map_or((text, None), |(p, q)| (p, Some(q)));
+        let literal = subject::tokens(pattern.as_bytes()).take_while(|t| !subject::is_wildcard(t));
+        Self {
+            head: pattern.len().min(literal.map(|token| token.len() + 1).sum()),
+            pattern: pattern.as_bytes().into(),
+            queue: queue.map(|queue| queue.as_bytes().into()),
+        }
+    }
+
+    pub fn names_queue(&self) -> bool {
+        self.queue.is_some()
+    }
+
+    /// Whether it holds for a subscription in `queue`, or in none.
+    #[inline]
+    pub fn holds_in(&self, queue: Option<&[u8]>) -> bool {
+        self.queue.as_ref().is_none_or(|own| queue.is_some_and(|it| subject::matches(own, it)))
+    }
+
+    /// Whether it selects all that `pattern` does, given that it matches `pattern` as a subject.
+    pub fn covers(&self, pattern: &[u8]) -> bool {
+        let is_open = |pattern| subject::tokens(pattern).last() == Some(ANY_TAIL);
+        is_open(&self.pattern) || !is_open(pattern)
+    }
+
+    #[inline]
+    fn matches(&self, subject: &[u8]) -> bool {
+        let (head, wild) = self.pattern.split_at(self.head);
+        subject.strip_prefix(head).is_some_and(|rest| match wild {
+            [] => rest.is_empty(),
+            ANY_TAIL => true,
+            _ => subject::matches(wild, rest),
+        })
+    }
+}
+
+impl Patterns {
+    pub fn new(texts: &[String]) -> Self {
+        let rules = texts.iter().map(|text| Rule::new(text));
+        if texts.len() <= FEW {
+            return Self::Few(rules.collect());
+        }
+        let mut by_head = HashMap::<_, Vec<_>>::default();
+        rules.for_each(|rule| {
+            by_head.entry(rule.pattern[..rule.head].into()).or_default().push(rule)
+        });
+        Self::ByHead(by_head)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Few(rules) if rules.is_empty())
+    }
+
+    /// Whether any of the rules that match `subject` is `wanted`.
+    #[inline]
+    pub fn any(&self, subject: &[u8], wanted: impl Fn(&Rule) -> bool) -> bool {
+        let any =
+            |rules: &Vec<Rule>| rules.iter().any(|rule| rule.matches(subject) && wanted(rule));
+        match self {
+            Self::Few(rules) => any(rules),
+            Self::ByHead(by_head) => {
+                let after_dots = memchr::memchr_iter(b'.', subject).map(|dot| dot + 1);
+                let heads = after_dots.chain([subject.len(), 0]);
+                heads.filter_map(|head| by_head.get(&subject[..head])).any(any)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_and_long_lists_match_as_their_patterns_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut words = |tokens: &[&str], last: &[&str]| {
+            let mut words =
+                Vec::from_iter((0..random.usize(..4)).map(|_| tokens[random.usize(..4)]));
+            words.push(last[random.usize(..4)]);
+            words.join(".")
+        };
+        for round in 0..20_000 {
+            let pattern = |_| words(&["a", "ab", "a*", "*"], &["a", "ab", "*", ">"]);
+            let texts = Vec::from_iter((0..round % (2 * FEW)).map(pattern));
+            let subject = words(&["a", "ab", "a*", ""], &["a", "ab", "*", ""]);
+            let expected =
+                texts.iter().any(|it| subject::matches(it.as_bytes(), subject.as_bytes()));
+            let found = Patterns::new(&texts).any(subject.as_bytes(), |_| true);
+            assert_eq!(found, expected, "{subject} in {texts:?}");
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The users of one configuration, and which of them some credentials prove.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use data_encoding::BASE64URL_NOPAD;
+use nkeys::KeyPair;
+
+use super::permissions::Permissions;
+use super::verifier::{self, Fingerprint, Verifier};
+use crate::config::{Config, ConfigError, Secret};
+use crate::protocol::Credentials;
+
+pub(crate) struct User {
+    pub name: Box<str>,
+    pub is_admin: bool,
+    pub(super) permissions: Permissions,
+}
+
+#[derive(Default)]
+pub(crate) struct Users {
+    passwords: HashMap<String, (Verifier, Arc<User>)>,
+    tokens: Vec<(Verifier, Arc<User>)>,
+    nkeys: HashMap<String, (KeyPair, Arc<User>)>,
+    salt: [u8; 16],
+    /// The highest bcrypt cost of any password.
+    password_cost: Option<u32>,
+    pub(super) screens_deliveries: bool,
+}
+
+/// What can be said of credentials in a microsecond or so.
+pub(super) enum Glance {
+    Decided(Option<Arc<User>>),
+    NeedsHashing,
+    NeedsSignatureCheck,
+}
+
+/// The one kind of login by which credentials are judged.
+enum Claim<'a> {
+    Nkey { key: &'a str, signature: &'a str },
+    Password { name: &'a str, password: &'a str },
+    Token(&'a str),
+}
+
+impl Users {
+    /// Fetches the secrets of a valid configuration, and refuses one that is open by mistake.
+    pub fn load(config: &Config) -> Result<Self, ConfigError> {
+        check_exposure(config).map_err(ConfigError::new)?;
+        let mut users = Self { salt: super::pass::random(), ..Self::default() };
+        let mut tokens = HashSet::new();
+        for entry in &config.users {
+            let permissions = Permissions::new(entry);
+            users.screens_deliveries |= permissions.screens_deliveries();
+            let (name, is_admin) = (entry.name.as_str().into(), entry.admin);
+            let user = Arc::new(User { name, is_admin, permissions });
+            let reveal = |secret: &Secret| secret.reveal().map_err(|flaw| entry.error(&flaw));
+            let verifier =
+                |text| Verifier::new(text, &users.salt).map_err(|flaw| entry.error(&flaw));
+            if let Some(password) = &entry.password {
+                let verifier = verifier(reveal(password)?)?;
+                users.password_cost = users.password_cost.max(verifier.cost());
+                users.passwords.insert(entry.name.clone(), (verifier, user));
+            } else if let Some(token) = entry.token.as_ref().map(reveal).transpose()? {
+                if !tokens.insert(token.clone()) {
+                    return Err(entry.error("another user has that token"));
+                }
+                users.tokens.push((verifier(token)?, user));
+            } else if let Some(nkey) = &entry.nkey {
+                let key = KeyPair::from_public_key(nkey).expect("the configuration is valid");
+                users.nkeys.insert(nkey.clone(), (key, user));
+            }
+        }
+        Ok(users)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.passwords.is_empty() && self.tokens.is_empty() && self.nkeys.is_empty()
+    }
+
+    pub(super) fn has_nkeys(&self) -> bool {
+        !self.nkeys.is_empty()
+    }
+
+    pub(super) fn glance(&self, credentials: &Credentials) -> Glance {
+        let (recognised, has_hashes) = match self.claim(credentials) {
+            None => (None, false),
+            Some(Claim::Nkey { .. }) => return Glance::NeedsSignatureCheck,
+            Some(Claim::Password { name, password }) => {
+                let given = Fingerprint::of(password, &self.salt);
+                let entry = self.passwords.get(name).filter(|entry| entry.0.recognises(given));
+                (entry, self.password_cost.is_some())
+            }
+            Some(Claim::Token(token)) => {
+                let given = Fingerprint::of(token, &self.salt);
+                let entry = self.tokens.iter().find(|entry| entry.0.recognises(given));
+                (entry, self.tokens.iter().any(|entry| entry.0.cost().is_some()))
+            }
+        };
+        match recognised {
+            None if has_hashes => Glance::NeedsHashing,
+            entry => Glance::Decided(entry.map(|(_, user)| Arc::clone(user))),
+        }
+    }
+
+    /// Decides, however long that takes. It is as long for an unknown user as for a wrong secret.
+    pub(super) fn examine(&self, credentials: &Credentials, nonce: &str) -> Option<Arc<User>> {
+        // The hash may have been matched while these waited.
+        if let Glance::Decided(user) = self.glance(credentials) {
+            return user;
+        }
+        let user = match self.claim(credentials)? {
+            Claim::Nkey { key, signature } => {
+                let entry = self.nkeys.get(key);
+                let (key, _) = entry.or(self.nkeys.values().next())?;
+                let is_signed = key.verify(nonce.as_bytes(), &decode(signature)?).is_ok();
+                &entry.filter(|_| is_signed)?.1
+            }
+            Claim::Password { name, password } => {
+                let given = Fingerprint::of(password, &self.salt);
+                match self.passwords.get(name) {
+                    Some((verifier, user)) if verifier.learns(password, given) => user,
+                    entry => {
+                        verifier::pad(entry.and_then(|entry| entry.0.cost()), self.password_cost?);
+                        return None;
+                    }
+                }
+            }
+            Claim::Token(token) => {
+                let given = Fingerprint::of(token, &self.salt);
+                &self.tokens.iter().find(|entry| entry.0.learns(token, given))?.1
+            }
+        };
+        Some(Arc::clone(user))
+    }
+
+    fn claim<'a>(&self, credentials: &'a Credentials) -> Option<Claim<'a>> {
+        match credentials {
+            Credentials { nkey: Some(key), sig: Some(signature), .. } if self.has_nkeys() => {
+                Some(Claim::Nkey { key, signature })
+            }
+            Credentials { user: Some(name), pass: Some(password), .. } => {
+                Some(Claim::Password { name, password })
+            }
+            Credentials { auth_token, .. } => auth_token.as_deref().map(Claim::Token),
+        }
+    }
+}
+
+fn check_exposure(config: &Config) -> Result<(), String> {
+    let host = config.host;
+    match (config.users.is_empty(), config.allow_anonymous) {
+        (true, false) if !host.to_canonical().is_loopback() => Err(format!(
+            "host {host} is not a loopback address, and no login is needed; add a [[user]], \
+             --user and --pass, or --auth, or else let anybody in with --allow-anonymous"
+        )),
+        (false, true) => Err("anonymous access is allowed, but there are users too, and then \
+                              every client must log in; leave out one or the other"
+            .to_owned()),
+        _ => Ok(()),
+    }
+}
+
+/// Clients write a signature in either alphabet of Base64, padded or not.
+fn decode(signature: &str) -> Option<Vec<u8>> {
+    let url_safe = signature.trim_end_matches('=').replace('+', "-").replace('/', "_");
+    BASE64URL_NOPAD.decode(url_safe.as_bytes()).ok()
+}

@@ -1,0 +1,111 @@
+//! Each way in, and each refusal.
+
+use data_encoding::{BASE64, BASE64URL_NOPAD};
+
+use super::*;
+
+const TIMED_OUT: &str = "-ERR 'Authentication Timeout'";
+
+fn signed(key: &KeyPair, by: &KeyPair, client: &Client) -> Value {
+    let signature = by.sign(client.info["nonce"].as_str().unwrap().as_bytes()).unwrap();
+    json!({ "nkey": key.public_key(), "sig": BASE64URL_NOPAD.encode(&signature) })
+}
+
+#[test]
+fn what_follows_a_good_login_is_applied_in_order() {
+    let (server, key) = broker_with_every_login();
+    let logins: [&dyn Fn(&Client) -> Value; _] = [
+        &|_| json!({ "user": "plain", "pass": PASSWORD }),
+        &|_| json!({ "user": "hashed", "pass": PASSWORD }),
+        &|_| json!({ "auth_token": TOKEN }),
+        &|_| json!({ "auth_token": HASHED_TOKEN }),
+        &|client| signed(&key, &key, client),
+        &|client| {
+            let signature = key.sign(client.info["nonce"].as_str().unwrap().as_bytes()).unwrap();
+            json!({ "nkey": key.public_key(), "sig": BASE64.encode(&signature) })
+        },
+    ];
+    // Twice, since a hash is remembered once it has matched.
+    for login in logins.iter().chain(&logins) {
+        let mut client = Client::greeted(&server);
+        assert_eq!(client.info["auth_required"], true);
+        let heard = client.say(&format!("CONNECT {}\nSUB a 1\nPUB a 2\nhi\n", login(&client)));
+        assert_eq!(heard, ["+OK", "+OK", "+OK", "MSG a 1 2", "hi"]);
+    }
+    assert!(!server.log().contains("s3cret"));
+}
+
+#[test]
+fn wrong_credentials_are_all_refused_alike_and_nothing_is_routed() {
+    let (server, key) = broker_with_every_login();
+    let (stranger, mut watcher) = (KeyPair::new_user(), Client::of("hashed", &server));
+    watcher.say("SUB > 1\n");
+    let logins: [&dyn Fn(&Client) -> Value; _] = [
+        &|_| json!({}),
+        &|_| json!({ "user": "plain" }),
+        &|_| json!({ "user": "plain", "pass": "s3cret" }),
+        &|_| json!({ "user": "hashed", "pass": "s3cret" }),
+        &|_| json!({ "user": "nobody", "pass": PASSWORD }),
+        &|_| json!({ "user": "token", "pass": TOKEN }),
+        &|_| json!({ "auth_token": PASSWORD }),
+        &|_| json!({ "nkey": key.public_key() }),
+        &|_| json!({ "nkey": key.public_key(), "sig": "é" }),
+        &|client| signed(&key, &stranger, client),
+        &|client| signed(&stranger, &stranger, client),
+        &|client| signed(&stranger, &key, client),
+        &|_| signed(&key, &key, &Client::greeted(&server)),
+    ];
+    for login in logins {
+        let mut client = Client::greeted(&server);
+        let login = login(&client);
+        assert_eq!(client.say(&format!("CONNECT {login}\nPUB a 0\n\n")), [REFUSED], "{login}");
+        assert_eq!(client.line(), None);
+    }
+    for first in ["", "PUB a 0\n\n", "SUB > 1\n", "PUB a 1000000\n", "PONG\n"] {
+        assert_eq!(Client::greeted(&server).say(first), [REFUSED], "{first}");
+    }
+    assert_eq!(watcher.say(""), [""; 0]);
+    assert_eq!(watcher.log_in(json!({ "auth_token": TOKEN })), [REFUSED]);
+    server.wait_for_log("wrong or missing credentials");
+    assert!(!server.log().contains("s3cret"));
+}
+
+#[test]
+fn a_login_must_end_in_time_and_a_line_must_end_at_all() {
+    let server =
+        Server::tempo().config("login_timeout = '1s'").args(["--user", "u", "--pass", PASSWORD]);
+    let server = server.start();
+    let mut punctual = Client::of("u", &server);
+    let [mut silent, mut slow, mut endless] = [(); 3].map(|()| Client::greeted(&server));
+    slow.send("CONNECT {");
+    endless.send(&format!("CONNECT {}", "x".repeat(5000)));
+    assert_eq!(endless.line().unwrap(), "-ERR 'maximum control line exceeded'");
+    assert_eq!([silent.line().unwrap(), slow.line().unwrap()], [TIMED_OUT; 2]);
+    assert_eq!(silent.line(), None);
+    assert_eq!(punctual.say("SUB a 1\nPUB a 0\n\n"), ["MSG a 1 0"]);
+}
+
+#[test]
+fn a_hash_that_takes_days_holds_up_neither_messages_nor_other_logins() {
+    let (key, hash) = (KeyPair::new_user(), bcrypt::hash("x", 4).unwrap().replace("$04$", "$31$"));
+    let config = format!(
+        "login_timeout = '3s'
+        user = [
+            {{ name = 'slow', password = '{hash}' }},
+            {{ name = 'plain', password = '{PASSWORD}' }},
+            {{ name = 'nkey', nkey = '{}' }},
+        ]",
+        key.public_key()
+    );
+    let server = Server::tempo().config(&config).args(["--workers", "1"]).start();
+    // Whether a user is unknown, or has a cheaper password, a refusal takes the longest hash's time.
+    let waiting = ["slow", "nobody", "plain"].map(|user| {
+        let mut client = Client::greeted(&server);
+        client.send(&format!("CONNECT {}\nPING\n", json!({ "user": user, "pass": "wrong" })));
+        client
+    });
+    assert_eq!(Client::of("plain", &server).say("SUB a 1\nPUB a 0\n\n"), ["MSG a 1 0"]);
+    let mut signer = Client::greeted(&server);
+    assert_eq!(signer.log_in(signed(&key, &key, &signer)), [""; 0]);
+    assert_eq!(waiting.map(|mut client| client.line().unwrap()), [TIMED_OUT; 3]);
+}
