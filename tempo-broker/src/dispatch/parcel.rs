@@ -185,7 +185,11 @@ impl<'t> Parcel<'t> {
         if has_filled_one {
             self.end_chunk();
         }
-        let room = wanted.min(Chunk::TARGET).next_multiple_of(size);
+        let mut room = wanted.min(Chunk::TARGET).next_multiple_of(size);
+        let left = Chunk::TARGET.saturating_sub(self.open.own.len());
+        if size <= left.min(Chunk::TARGET / 4) {
+            room = room.min(left);
+        }
         self.open.own.reserve_exact(room);
     }
 

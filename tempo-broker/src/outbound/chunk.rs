@@ -16,6 +16,9 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     /// The size at which a chunk is ended. Another lane waits for at most one.
+    ///
+    /// The chunks of a long backlog all get exactly this much memory. If they varied, the gaps that
+    /// one subscriber leaves would not fit another's, and resident memory reach twice the budget.
     pub const TARGET: usize = 32 << 10;
     /// A smaller chunk is copied onto the one before, or its overhead would outweigh it.
     const SMALL: usize = 1 << 10;
@@ -33,15 +36,31 @@ impl Chunk {
     }
 
     /// Appends `next` if that is worth the copy, and otherwise gives it back.
-    pub(super) fn absorb(&mut self, next: Self) -> Option<Self> {
-        if !self.shared.is_empty() || next.own.len() > Self::SMALL || self.len() >= Self::TARGET / 2
-        {
+    pub(super) fn absorb(&mut self, next: Self, will_wait: bool) -> Option<Self> {
+        let len = self.own.len() + next.own.len();
+        let is_worth_it = match will_wait {
+            true => len <= Self::TARGET,
+            false => next.own.len() <= Self::SMALL && self.len() < Self::TARGET / 2,
+        };
+        if !is_worth_it || !self.shared.is_empty() {
             return Some(next);
+        }
+        if will_wait {
+            self.standardise(len);
         }
         self.own.extend_from_slice(&next.own);
         self.shared = next.shared;
         self.messages += next.messages;
         self.has_answers |= next.has_answers;
         None
+    }
+
+    /// Gives it the usual amount of memory, if `len` bytes would make fair use of that.
+    pub(super) fn standardise(&mut self, len: usize) {
+        if (Self::TARGET / 4..=Self::TARGET).contains(&len) && self.own.capacity() != Self::TARGET {
+            let mut own = Vec::with_capacity(Self::TARGET);
+            own.extend_from_slice(&self.own);
+            self.own = own;
+        }
     }
 }

@@ -11,6 +11,9 @@ use super::chunk::Chunk;
 use super::fences::{Fences, Ticket};
 use crate::topics::{Generation, Predecessors, Term, TopicId};
 
+/// More than two writes take, so the subscriber is behind, and a copy delays nothing.
+const LONG_BACKLOG: usize = 640 << 10;
+
 /// What a lane needs to know of its topic.
 #[derive(Clone, Copy)]
 pub(crate) struct LaneRules {
@@ -106,16 +109,19 @@ impl Lanes {
         lane.rules = rules;
         lane.bytes += chunk.len();
         self.bytes += chunk.len();
-        let mut left = Some(chunk);
+        let (mut left, will_wait) = (Some(chunk), self.bytes >= LONG_BACKLOG);
         // One publisher may still be in an earlier term than another.
         let place = lane.chunks.iter().rposition(|queued| queued.began <= began);
         let last = place.map(|place| &mut lane.chunks[place]);
         if let Some(last) = last.filter(|last| last.began == began && last.ticket == *ticket) {
             self.memory -= last.chunk.memory();
-            left = left.and_then(|chunk| last.chunk.absorb(chunk));
+            left = left.and_then(|chunk| last.chunk.absorb(chunk, will_wait));
             self.memory += last.chunk.memory();
         }
-        if let Some(chunk) = left {
+        if let Some(mut chunk) = left {
+            if will_wait {
+                chunk.standardise(chunk.own.len());
+            }
             self.memory += chunk.memory();
             let queued = Queued { chunk, ticket: fences.duplicate(ticket), began, ended };
             match place.map_or(0, |place| place + 1) {
