@@ -5,6 +5,8 @@
 #[path = "clients/rust.rs"]
 mod rust;
 mod support;
+#[path = "clients/transports.rs"]
+mod transports;
 
 use std::process::Command;
 

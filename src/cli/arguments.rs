@@ -15,6 +15,7 @@ use clap::{Arg, Args, Command};
 use tempo_broker::subject;
 
 use super::login::LoginOptions;
+use super::tls::ClientTls;
 
 /// No broker accepts a larger message, so endless input need not be read to its end.
 const MAX_BODY_BYTES: u64 = 64 << 20;
@@ -30,9 +31,17 @@ pub struct Server {
 
     #[command(flatten)]
     pub login: LoginOptions,
+
+    #[command(flatten)]
+    pub tls: ClientTls,
 }
 
 impl Server {
+    /// Whether nothing may be sent without TLS, whatever the broker says.
+    pub fn insists_on_tls(&self) -> bool {
+        self.address.scheme() == "tls" || self.tls.is_given()
+    }
+
     /// The error for a connection that could not be set up.
     pub fn unreachable(&self, cause: impl fmt::Display) -> anyhow::Error {
         anyhow!("cannot connect to a broker at {self}: {cause}")
@@ -126,7 +135,10 @@ impl TypedValueParser for Address {
 
 fn server_address(text: &str) -> Result<ServerAddr> {
     let address: ServerAddr = text.parse()?;
-    ensure!(address.scheme() == "nats", "only nats:// URLs are supported");
+    ensure!(
+        matches!(address.scheme(), "nats" | "tls"),
+        "only nats:// and tls:// URLs are supported"
+    );
     Ok(address)
 }
 

@@ -20,10 +20,14 @@ const QUEUE_MESSAGES: usize = 1 << 20;
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(server: &Server, command: impl AsyncFnOnce(Client) -> Result<()>) -> Result<()> {
     let (sender, events) = mpsc::unbounded_channel();
-    let client = server
-        .login
-        .choose(&server.address)?
-        .options()?
+    let mut options = server.login.choose(&server.address)?.options()?;
+    if server.insists_on_tls() {
+        options = options.require_tls(true).tls_client_config(server.tls.config()?);
+    }
+    if server.tls.tlsfirst {
+        options = options.tls_first();
+    }
+    let client = options
         .name("tempo")
         .subscription_capacity(QUEUE_MESSAGES)
         .event_callback(move |event| {

@@ -14,6 +14,7 @@ mod settings;
 pub mod signals;
 pub mod state;
 mod subscribe;
+mod tls;
 mod topic;
 mod topic_table;
 

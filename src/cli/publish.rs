@@ -6,17 +6,25 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::ServerInfo;
 use clap::Args;
+use rustls::{ClientConnection, StreamOwned};
 
 use super::arguments::{self, Outgoing, Server};
 use super::client::refusal;
 
 /// Far more than any INFO line, in case the port belongs to something else.
 const MAX_LINE_BYTES: u64 = 1 << 20;
+
+/// A socket, with or without TLS.
+trait Stream: Read + Write {}
+impl<T: Read + Write> Stream for T {}
+
+type Link = BufReader<Box<dyn Stream>>;
 
 /// Publish a message, and wait until the broker has it
 #[derive(Args)]
@@ -52,7 +60,7 @@ impl Publish {
         self.message.check_size(&body, info.max_payload)?;
 
         let hello = login.connect_line(&info.nonce)?;
-        match self.send(broker.get_ref(), &hello, &self.frame(&body)).map_err(Failure::from) {
+        match self.send(broker.get_mut(), &hello, &self.frame(&body)).map_err(Failure::from) {
             Err(Failure::TimedOut) => Err(Failure::TimedOut),
             // A broker that hangs up in mid-write has usually said why.
             Ok(()) | Err(_) => await_pong(&mut broker),
@@ -63,7 +71,7 @@ impl Publish {
         })
     }
 
-    fn connect(&self) -> Result<(BufReader<TcpStream>, ServerInfo)> {
+    fn connect(&self) -> Result<(Link, ServerInfo)> {
         let address = &self.server.address;
         let mut stream = Err(ErrorKind::AddrNotAvailable.into());
         for candidate in (address.host(), address.port()).to_socket_addrs()? {
@@ -75,12 +83,26 @@ impl Publish {
         stream.set_read_timeout(Some(self.timeout))?;
         stream.set_write_timeout(Some(self.timeout))?;
 
-        let mut broker = BufReader::new(stream);
-        let info = read_line(&mut broker)?
-            .strip_prefix("INFO")
-            .and_then(|json| serde_json::from_str(json).ok())
-            .context("what listens there does not speak NATS")?;
-        Ok((broker, info))
+        if self.server.tls.tlsfirst {
+            let mut broker = self.secure(stream)?;
+            return read_info(&mut broker).map(|info| (broker, info));
+        }
+        // Byte by byte, so that what follows is left for whichever stream is chosen.
+        let info = read_info(&mut BufReader::with_capacity(1, &stream))?;
+        if info.tls_required || self.server.insists_on_tls() {
+            ensure!(info.tls_required || info.tls_available, "it does not offer TLS");
+            return Ok((self.secure(stream)?, info));
+        }
+        Ok((BufReader::new(Box::new(stream)), info))
+    }
+
+    fn secure(&self, mut stream: TcpStream) -> Result<Link> {
+        let name = self.server.address.host().to_owned().try_into()?;
+        let mut session = ClientConnection::new(Arc::new(self.server.tls.config()?), name)?;
+        while session.is_handshaking() {
+            session.complete_io(&mut stream).map_err(Failure::from)?;
+        }
+        Ok(BufReader::new(Box::new(StreamOwned::new(session, stream))))
     }
 
     fn frame(&self, body: &[u8]) -> Vec<u8> {
@@ -96,7 +118,7 @@ impl Publish {
         [head.as_bytes(), body, b"\r\n"].concat()
     }
 
-    fn send(&self, stream: &TcpStream, hello: &str, frame: &[u8]) -> io::Result<()> {
+    fn send(&self, stream: &mut dyn Stream, hello: &str, frame: &[u8]) -> io::Result<()> {
         let mut out = BufWriter::new(stream);
         out.write_all(hello.as_bytes())?;
         for _ in 0..self.message.count.get() {
@@ -107,7 +129,14 @@ impl Publish {
     }
 }
 
-fn await_pong(broker: &mut BufReader<TcpStream>) -> Result<(), Failure> {
+fn read_info(broker: &mut impl BufRead) -> Result<ServerInfo> {
+    read_line(broker)?
+        .strip_prefix("INFO")
+        .and_then(|json| serde_json::from_str(json).ok())
+        .context("what listens there does not speak NATS")
+}
+
+fn await_pong(broker: &mut Link) -> Result<(), Failure> {
     loop {
         match read_line(broker)?.as_str() {
             "PONG" => return Ok(()),
@@ -117,7 +146,7 @@ fn await_pong(broker: &mut BufReader<TcpStream>) -> Result<(), Failure> {
     }
 }
 
-fn read_line(broker: &mut BufReader<TcpStream>) -> Result<String, Failure> {
+fn read_line(broker: &mut impl BufRead) -> Result<String, Failure> {
     let mut line = Vec::new();
     if broker.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
         return Err(Failure::Closed);

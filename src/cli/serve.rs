@@ -8,7 +8,7 @@ use std::{process, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use tempo_broker::{Broker, Config, Plan};
+use tempo_broker::{Broker, Config, Plan, TlsConfig};
 use tokio::signal::unix::{Signal, SignalKind};
 use tracing::{debug, error, info, warn};
 
@@ -17,6 +17,7 @@ use super::log::{self, Log};
 use super::output::Output;
 use super::settings::{self, Overrides};
 use super::signals::StopSignals;
+use super::tls::ServerTls;
 use super::topic_table::percent;
 
 /// Run a broker
@@ -40,6 +41,9 @@ pub struct Serve {
 
     #[command(flatten)]
     overrides: Overrides,
+
+    #[command(flatten)]
+    tls: ServerTls,
 
     /// Check the configuration and that its rates fit, print the shares and exit
     #[arg(short = 't')]
@@ -123,6 +127,7 @@ impl Serve {
         config.host = self.addr.unwrap_or(config.host);
         config.port = self.port.unwrap_or(config.port);
         self.access.apply(&mut config);
+        config.tls = self.tls.apply(config.tls)?;
         Ok(self.overrides.apply(config))
     }
 }
@@ -140,6 +145,7 @@ async fn lame_duck(broker: &Broker, mut signal: Signal) -> &'static str {
 fn print_shares(config: &Config) -> Result<()> {
     config.check_access()?;
     let plan = Plan::new(config)?;
+    config.tls.iter().try_for_each(TlsConfig::check_files)?;
     plan.misfit().map_or(Ok(()), Err)?;
     let mut output = Output::stdout();
     output.line(format_args!("The configuration is valid."))?;

@@ -21,7 +21,7 @@ pub struct Overrides {
     state_dir: StateDir,
 }
 
-/// Reads a configuration file. A path in it is relative to the file's own.
+/// Reads a configuration file. A path in it is relative to the file's own folder.
 pub fn read(path: &Path) -> Result<Config> {
     let name = path.display();
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
@@ -30,6 +30,11 @@ pub fn read(path: &Path) -> Result<Config> {
     for user in &mut config.users {
         if let Some(Secret::File(file)) = user.password.as_mut().or(user.token.as_mut()) {
             *file = path.with_file_name("").join(&*file);
+        }
+    }
+    if let Some(tls) = &mut config.tls {
+        for file in [&mut tls.cert_file, &mut tls.key_file].into_iter().chain(&mut tls.ca_file) {
+            *file = path.parent().unwrap_or(path).join(&file);
         }
     }
     Ok(config)

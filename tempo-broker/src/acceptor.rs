@@ -10,10 +10,11 @@ use tempo_core::Next;
 use tempo_core::time::Nanos;
 
 use crate::connection::Connection;
-use crate::inbound::Reader;
+use crate::inbound::{Opener, Reader};
 use crate::job::{Context, Job, Kind, cost};
 use crate::outbound::flush;
-use crate::protocol::reply;
+use crate::protocol::Info;
+use crate::transport::Transport;
 
 /// How long to leave connections waiting when descriptors or memory have run out.
 const RETRY: Nanos = 100_000_000;
@@ -23,10 +24,17 @@ const RETRY: Nanos = 100_000_000;
 const KERNEL_BACKLOG: u32 = 128 << 10;
 
 pub(crate) struct Acceptor {
-    listener: TcpListener,
+    ports: Vec<Port>,
     accepted: u64,
     /// Whether the latest attempt to take a connection failed, and was logged.
     failing: bool,
+}
+
+/// One of the broker's ports for clients.
+pub(crate) struct Port {
+    pub listener: TcpListener,
+    pub transport: Transport,
+    pub info: Info,
 }
 
 pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
@@ -46,8 +54,8 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 impl Acceptor {
-    pub fn new(listener: TcpListener) -> Self {
-        Self { listener, accepted: 0, failing: false }
+    pub fn new(ports: Vec<Port>) -> Self {
+        Self { ports, accepted: 0, failing: false }
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Next {
@@ -62,21 +70,32 @@ impl Acceptor {
     }
 
     fn accept_some(&mut self, cx: &mut Context) -> Next {
-        while !cx.is_over() {
+        let mut found_empty = 0;
+        while found_empty < self.ports.len() {
+            if cx.is_over() {
+                return Next::Again;
+            }
             cx.spend(cost::CONNECTION);
-            match self.listener.accept().and_then(|(socket, peer)| self.admit(socket, peer, cx)) {
-                Ok(()) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Next::Wait,
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+            // The ports take turns at the front, so that a crowd at one keeps nobody from another.
+            self.ports.rotate_left(1);
+            match self.ports[0]
+                .listener
+                .accept()
+                .and_then(|(socket, peer)| self.admit(socket, peer, cx))
+            {
+                Ok(()) => found_empty = 0,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => found_empty += 1,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => found_empty = 0,
                 Err(error) => {
                     self.report(&error);
                     return cx.sleep_until(cx.now + RETRY);
                 }
             }
         }
-        Next::Again
+        Next::Wait
     }
 
+    /// Takes a client of the front port.
     fn admit(
         &mut self,
         mut socket: TcpStream,
@@ -85,36 +104,39 @@ impl Acceptor {
     ) -> io::Result<()> {
         let hub = cx.hub;
         self.accepted += 1;
+        let Port { transport, info, .. } = &self.ports[0];
         let pass = hub.logins.pass(cx.now);
-        let greeting =
-            hub.info.line(self.accepted, peer.ip(), pass.as_ref().map(|it| it.challenge()));
+        let greeting = info.line(self.accepted, peer.ip(), pass.as_ref().map(|it| it.challenge()));
         if hub.connections.read().len() >= hub.limits.max_connections {
-            self.report(&format_args!("max_connections ({}) reached", hub.limits.max_connections));
             // A new socket has room for this, and if it is gone there is nobody to tell.
-            let _ = socket.write_all(&[&greeting, reply::MAX_CONNECTIONS].concat());
+            let _ = socket.write_all(&transport.too_many(&greeting));
+            self.report(&format_args!("max_connections ({}) reached", hub.limits.max_connections));
             return Ok(());
         }
         socket.set_nodelay(true)?;
         #[cfg(target_os = "linux")]
         SockRef::from(&socket).set_tcp_notsent_lowat(KERNEL_BACKLOG)?;
+        let (mut socket, mut greeting) = transport.wrap(socket, greeting, &hub.buffers)?;
+        let deadline = cx.now + transport.timeout;
+        let opener = (!socket.is_plain()).then(|| Opener { greeting: greeting.take(), deadline });
 
         // Under the lock, so that the socket's first event finds the connection.
         let mut connections = hub.connections.write();
         let place = connections.vacant_entry();
-        hub.reactor.watch(&mut socket, place.key())?;
+        hub.reactor.watch(&mut socket.tcp, place.key())?;
         let socket = Arc::new(socket);
         let (id, write_half) = (self.accepted, Some(Arc::clone(&socket)));
         let connection = Connection::new(id, place.key(), peer, write_half, &hub.buffers, cx.now)
             .with_pass(pass);
-        let reader = Reader::new(Arc::clone(&connection), socket, cx);
+        let reader = Reader::new(Arc::clone(&connection), socket, opener, cx);
         connection.set_reader(Job::task(cx.topic, Kind::Read(Box::new(reader))));
-        let mark = connection.output().outbox.send_after_all(&greeting);
+        let mark = greeting.map(|line| connection.output().outbox.send_after_all(&line));
         place.insert(Arc::clone(&connection));
         drop(connections);
 
         self.failing = false;
         tracing::debug!(client = %connection, "Connected");
-        flush(&connection, mark, cx);
+        mark.into_iter().for_each(|mark| flush(&connection, mark, cx));
         cx.wake(connection.reader());
         Ok(())
     }

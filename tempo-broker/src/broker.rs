@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mio::net::TcpListener;
 
-use crate::acceptor::{self, Acceptor};
+use crate::acceptor::{self, Acceptor, Port};
 use crate::access::Users;
 use crate::config::{Config, ConfigError, TopicConfig};
 use crate::control::{
@@ -18,6 +18,7 @@ use crate::hub::Hub;
 use crate::job::{Kind, Task};
 use crate::shutdown;
 use crate::stats::Stats;
+use crate::transport::Transport;
 use crate::worker::Worker;
 
 /// A running broker. It has threads of its own, and needs no async runtime.
@@ -26,6 +27,8 @@ use crate::worker::Worker;
 pub struct Broker {
     hub: Arc<Hub>,
     address: SocketAddr,
+    /// The client port's, and then the WebSocket port's.
+    urls: Vec<String>,
     acceptor: Task,
     control: Control,
     /// The settings that a reload may not change.
@@ -69,34 +72,52 @@ impl Broker {
     pub fn start(config: Config) -> Result<Self, StartError> {
         config.validate()?;
         let users = Users::load(&config)?;
-        let address = SocketAddr::new(config.host, config.port);
-        let listener =
-            acceptor::listen(address).map_err(|cause| StartError::Listen { address, cause })?;
+        let listen = |(address, transport)| match acceptor::listen(address) {
+            Ok(listener) => Ok((listener, transport)),
+            Err(cause) => Err(StartError::Listen { address, cause }),
+        };
+        let listeners = Transport::of_each_port(&config)?.into_iter().map(listen);
+        let listeners = listeners.collect::<Result<_, _>>()?;
         let opening = Opening::new(&config)?;
-        let broker = Self::serve(listener, &config, users, opening).map_err(StartError::Workers)?;
+        let broker =
+            Self::serve(listeners, &config, users, opening).map_err(StartError::Workers)?;
         tracing::info!("Listening for client connections on {}", broker.address);
+        if let Some(url) = broker.websocket_url() {
+            tracing::info!("Listening for websocket clients on {url}");
+        }
         tracing::info!("Server is ready");
         Ok(broker)
     }
 
     fn serve(
-        mut listener: TcpListener,
+        listeners: Vec<(TcpListener, Transport)>,
         config: &Config,
         users: Users,
         opening: Opening,
     ) -> io::Result<Self> {
-        let address = listener.local_addr()?;
+        let address = listeners[0].0.local_addr()?;
         let (workers, reservations) = (config.worker_count(), opening.reservations());
         let (version, topics) = (env!("CARGO_PKG_VERSION"), reservations.len());
         tracing::info!(workers, topics, "Starting Tempo {version}");
 
         let hub = Arc::new(Hub::new(config, users, &reservations, workers, address)?);
-        hub.reactor.watch_listener(&mut listener)?;
-        let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(listener)));
+        let (mut ports, mut urls) = (Vec::new(), Vec::new());
+        for (mut listener, transport) in listeners {
+            hub.reactor.watch_listener(&mut listener)?;
+            let address = listener.local_addr()?;
+            urls.push(format!("{}://{address}", transport.scheme()));
+            ports.push(Port {
+                listener,
+                info: hub.info.at_port(address, transport.security),
+                transport,
+            });
+        }
+        let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(ports)));
         let control = Control::new(Arc::clone(&hub), opening);
         let mut broker = Self {
             hub,
             address,
+            urls,
             acceptor,
             control,
             fixed: control::fixed_part(config),
@@ -118,7 +139,12 @@ impl Broker {
 
     /// The URL to give to a NATS client.
     pub fn url(&self) -> String {
-        format!("nats://{}", self.address)
+        self.urls[0].clone()
+    }
+
+    /// The URL of its [WebSocket port](Config::websocket), if it has one.
+    pub fn websocket_url(&self) -> Option<String> {
+        self.urls.get(1).cloned()
     }
 
     /// Its figures so far.

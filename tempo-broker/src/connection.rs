@@ -1,13 +1,12 @@
 //! The part of a client connection that every worker may touch.
 
 use std::fmt;
-use std::net::{Ipv4Addr, Shutdown, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::{Deref, DerefMut};
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 
-use mio::net::TcpStream;
 use parking_lot::{Mutex, MutexGuard};
 use tempo_core::time::Nanos;
 
@@ -21,6 +20,7 @@ use crate::outbound::{Line, Outbox, WriterOnDuty};
 use crate::protocol::Info;
 use crate::stats::Cause;
 use crate::topics::TopicId;
+use crate::transport::Socket;
 
 /// Clients are numbered from 1.
 const BROKER_ID: u64 = 0;
@@ -49,7 +49,7 @@ pub(crate) struct Output {
     pub outbox: Outbox,
     pub line: Line<Task>,
     /// `None` once closed, so that a lingering reference to the connection holds no descriptor.
-    pub socket: Option<Arc<TcpStream>>,
+    pub socket: Option<Arc<Socket>>,
     pub writer: WriterOnDuty,
     lease: Lease,
 }
@@ -62,7 +62,7 @@ impl Connection {
         id: u64,
         slot: usize,
         peer: SocketAddr,
-        socket: Option<Arc<TcpStream>>,
+        socket: Option<Arc<Socket>>,
         buffers: &Arc<Budget>,
         now: Nanos,
     ) -> Arc<Self> {
@@ -148,8 +148,7 @@ impl Connection {
         cx.wake(self.reader());
 
         let Some(socket) = socket else { return };
-        // It fails only if the client has gone already.
-        let _ = socket.shutdown(Shutdown::Write);
+        socket.end_output();
         let dropped: usize = lost.messages().map(|(_, copies)| copies).sum();
         let is_routine = matches!(cause, Cause::ClientLeft | Cause::LameDuck | Cause::Shutdown);
         if is_routine && dropped == 0 {

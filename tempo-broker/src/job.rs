@@ -22,6 +22,9 @@ pub(crate) mod cost {
     pub const LOOKUP: usize = 64;
     pub const COPY: usize = 48;
     pub const RECEIVER: usize = 512;
+    /// What TLS adds, for each byte and for each record that is read. Guesses, from AES-GCM's usual speed.
+    pub const ENCRYPTED_BYTE: usize = 1;
+    pub const RECORD: usize = 1 << 10;
     /// For work that is timed instead.
     pub const PER_NANOSECOND: usize = 6;
     pub const RUN: usize = 4 << 10;

@@ -39,12 +39,13 @@ pub mod subject;
 mod system;
 mod timers;
 mod topics;
+mod transport;
 mod worker;
 
 pub use broker::{Broker, StartError};
 pub use config::{
-    Config, ConfigError, Limits, Permission, Responses, Secret, TopicConfig, Unreserved,
-    UserConfig, WhenSlow, parse_host, parse_port,
+    Config, ConfigError, Limits, Permission, Responses, Secret, TlsConfig, TopicConfig, Unreserved,
+    UserConfig, WebSocketConfig, WhenSlow, parse_host, parse_port,
 };
 pub use control::{
     CalibrationSource, Events, Origin, Page, Plan, ReloadError, Removal, SavedTopicsError,
@@ -53,3 +54,4 @@ pub use control::{
 pub use stats::{Cause, Stats, TopicStats};
 pub use tempo_admission::{Calibration, Event, Reason, Refusal, Shape};
 pub use tempo_core::Usage;
+pub use transport::pem;

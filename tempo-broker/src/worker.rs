@@ -91,6 +91,10 @@ impl Worker {
                     let mut output = connection.output();
                     output.outbox.signal_room();
                     call_writer(connection, &mut output, self, now);
+                    if output.socket.as_ref().is_some_and(|socket| socket.owes_answer()) {
+                        connection.input.signal(false);
+                        self.wake(connection.reader(), now);
+                    }
                 }
             }
         }

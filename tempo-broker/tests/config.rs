@@ -80,6 +80,8 @@ fn every_key_is_read() {
         reply_size = 16
     "#;
     let expected = Config {
+        tls: None,
+        websocket: None,
         host: "::1".parse().unwrap(),
         port: 0,
         allow_anonymous: true,

@@ -162,7 +162,7 @@ fn wrong_arguments_are_explained() {
         (&["pub", "a", "x", "-H", "A:b\r\nC:d"], "header value"),
         (&["sub", "a.>.b"], "not its last token"),
         (&["request", "a", "x", "--timeout", "5"], "such as 500ms"),
-        (&["pub", "a", "x", "-s", &format!("tls://{}", server.addr())], "only nats://"),
+        (&["pub", "a", "x", "-s", &format!("ws://{}", server.addr())], "only nats://"),
     ] {
         assert_wrong_argument(&mut client(&server, args), words);
     }

@@ -9,6 +9,7 @@ mod serve;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
 mod topic;
 mod topic_api;
 

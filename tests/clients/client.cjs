@@ -1,4 +1,4 @@
-// Runs one scenario with the Node client. Usage: node client.cjs SCENARIO URL
+// Runs one scenario with the Node client. Usage: node client.cjs SCENARIO URL [CA_FILE [first]]
 // This is CommonJS because `import` would not look for the client on NODE_PATH.
 
 const assert = require("node:assert/strict");
@@ -93,9 +93,11 @@ const scenarios = {
   },
 };
 
-/** @type {(name: string, servers: string) => Promise<void>} */
-async function main(name, servers) {
-  const clients = [await nats.connect({ servers }), await nats.connect({ servers })];
+/** @type {(name: string, servers: string, caFile?: string, first?: string) => Promise<void>} */
+async function main(name, servers, caFile, first) {
+  const options = { servers, ...(caFile && { tls: { caFile, handshakeFirst: Boolean(first) } }) };
+  const connect = servers.startsWith("ws") ? nats.wsconnect : nats.connect;
+  const clients = [await connect(options), await connect(options)];
   await scenarios[name](...clients);
   await Promise.all(clients.map((client) => client.close()));
 }

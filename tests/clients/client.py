@@ -1,6 +1,7 @@
-"""Runs one scenario with nats-py. Usage: client.py SCENARIO URL"""
+"""Runs one scenario with nats-py. Usage: client.py SCENARIO URL [CA_FILE [first]]"""
 
 import asyncio
+import ssl
 import sys
 from collections.abc import Awaitable, Callable
 
@@ -105,9 +106,11 @@ async def reconnect(sender: Client, receiver: Client) -> None:
 SCENARIOS = [publish_subscribe, request_reply, queue_groups, headers, drain, reconnect]
 
 
-async def main(name: str, url: str) -> None:
+async def main(name: str, url: str, ca_file: str = "", first: str = "") -> None:
     scenario = {scenario.__name__: scenario for scenario in SCENARIOS}[name]
-    sender, receiver = [await nats.connect(url) for _ in range(2)]
+    tls = ssl.create_default_context(cafile=ca_file) if ca_file else None
+    options = {"tls": tls, "tls_handshake_first": bool(first)}
+    sender, receiver = [await nats.connect(url, **options) for _ in range(2)]
     await scenario(sender, receiver)
     await asyncio.gather(sender.close(), receiver.close())
 

@@ -10,12 +10,15 @@
 // Each test program compiles its own copy of this module and uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../tempo-broker/tests/promises/pki.rs"]
+mod pki;
 mod process;
 mod server;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use pki::Pki;
 pub use process::Process;
 pub use rustix::process::Signal;
 pub use server::{Launch, Server};
@@ -25,6 +28,14 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The `tempo` command under test.
 pub const TEMPO: &str = env!("CARGO_BIN_EXE_tempo");
+
+impl Pki {
+    /// The beginning of a configuration with the server's certificate.
+    pub fn tls_table(&self) -> String {
+        let [cert, key] = ["server.pem", "server.key"].map(|name| self.file(name));
+        format!("[tls]\ncert_file = {cert:?}\nkey_file = {key:?}\ntimeout = '30s'\n")
+    }
+}
 
 /// The path of something that `scripts/fetch-tools` puts in `target/tools/`.
 pub fn tool(name: &str) -> PathBuf {

@@ -49,6 +49,11 @@ impl Server {
         format!("nats://{}", self.addr)
     }
 
+    /// The URL of its WebSocket port.
+    pub fn websocket_url(&self) -> String {
+        self.wait_for_log("Listening for websocket clients on ")
+    }
+
     /// The folder that stands in for `~/.local/state/tempo`.
     pub fn default_state_dir(&self) -> PathBuf {
         self.launch.state_home.path().join("tempo")

@@ -147,13 +147,15 @@ impl Users {
 }
 
 fn check_exposure(config: &Config) -> Result<(), String> {
-    let host = config.host;
-    match (config.users.is_empty(), config.allow_anonymous) {
-        (true, false) if !host.to_canonical().is_loopback() => Err(format!(
+    let websocket = config.websocket.as_ref().and_then(|websocket| websocket.host);
+    let exposed =
+        websocket.into_iter().chain([config.host]).find(|host| !host.to_canonical().is_loopback());
+    match (config.users.is_empty(), config.allow_anonymous, exposed) {
+        (true, false, Some(host)) => Err(format!(
             "host {host} is not a loopback address, and no login is needed; add a [[user]], \
              --user and --pass, or --auth, or else let anybody in with --allow-anonymous"
         )),
-        (false, true) => Err("anonymous access is allowed, but there are users too, and then \
+        (false, true, _) => Err("anonymous access is allowed, but there are users too, and then \
                               every client must log in; leave out one or the other"
             .to_owned()),
         _ => Ok(()),

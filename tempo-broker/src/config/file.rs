@@ -23,6 +23,7 @@ pub(super) fn line_of(text: &str, place: Place) -> Option<usize> {
     let value = match place {
         Place::Top(key) => file.get(key),
         Place::Limit(key) => file.get("limits")?.get_ref().get(key),
+        Place::In(table, key) => file.get(table)?.get_ref().get(key),
         Place::Topic(topic, key) => in_topic(topic, key),
         Place::User(user, key) => file.get("user")?.get_ref().get(user)?.get_ref().get(key),
         Place::Pattern(id) => in_topic(id.topic, "subjects")?.get_ref().get(id.index),

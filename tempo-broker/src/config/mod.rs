@@ -6,6 +6,7 @@ mod rules;
 mod secret;
 mod topic;
 mod topic_rules;
+mod transport;
 mod user;
 mod values;
 
@@ -22,6 +23,8 @@ pub(crate) use overlap::count_shapes;
 pub use secret::Secret;
 pub use topic::{TopicConfig, WhenSlow};
 pub(crate) use topic_rules::{check_topics, clashes};
+pub(crate) use transport::NO_RATES_UNDER_TLS;
+pub use transport::{TlsConfig, WebSocketConfig};
 pub use user::{Permission, Responses, UserConfig};
 pub use values::{parse_host, parse_port};
 
@@ -72,6 +75,10 @@ pub struct Config {
     /// The measurements by which rates are admitted. A file cannot set this.
     #[serde(skip)]
     pub calibration: CalibrationSource,
+    /// The certificate with which it makes clients use TLS, if it does.
+    pub tls: Option<TlsConfig>,
+    /// The port for WebSocket clients, if there is one.
+    pub websocket: Option<WebSocketConfig>,
     /// Bounds on memory, sizes and waiting.
     pub limits: Limits,
     /// Settings for the traffic that belongs to no topic.
@@ -125,6 +132,8 @@ impl Default for Config {
             workers: None,
             state_dir: None,
             calibration: CalibrationSource::default(),
+            tls: None,
+            websocket: None,
             limits: Limits::default(),
             unreserved: Unreserved::default(),
             topics: Vec::new(),

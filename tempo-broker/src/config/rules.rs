@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::overlap::PatternId;
-use super::{Config, ConfigError, MIN_UNRESERVED_SHARE, topic_rules, user};
+use super::{Config, ConfigError, MIN_UNRESERVED_SHARE, topic_rules, transport, user};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -38,6 +38,8 @@ pub(super) enum Place {
     Top(&'static str),
     /// A key of `[limits]`.
     Limit(&'static str),
+    /// A key of the table with this name.
+    In(&'static str, &'static str),
     /// A key of the `[[topic]]` with this index.
     Topic(usize, &'static str),
     /// A key of the `[[user]]` with this index.
@@ -54,6 +56,7 @@ pub(super) fn check(config: &Config, line_of: &dyn Fn(Place) -> Option<usize>) -
     rules.limits_agree()?;
     user::check(&config.users, line_of)?;
     topic_rules::check(&Vec::from_iter(&config.topics), Some(&config.limits), line_of)?;
+    transport::check(config, line_of)?;
     rules.total_share()
 }
 

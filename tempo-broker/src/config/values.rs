@@ -34,6 +34,12 @@ pub(super) fn host<'de, D: Deserializer<'de>>(input: D) -> Result<IpAddr, D::Err
     scalar(input, r#"an IP address or "localhost""#, |value| parse_host(value.as_str()?))
 }
 
+pub(super) fn optional_host<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<IpAddr>, D::Error> {
+    host(input).map(Some)
+}
+
 pub(super) fn port<'de, D: Deserializer<'de>>(input: D) -> Result<u16, D::Error> {
     scalar(input, "a port up to 65535, or -1 for any free one", |value| {
         parse_port(value.as_integer()?)

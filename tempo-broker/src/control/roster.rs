@@ -15,6 +15,7 @@ use crate::topics::{Ceiling, QUEUE_MEMORY_DIVISOR, Reservation};
 #[derive(Clone)]
 pub(super) struct Roster {
     limits: Limits,
+    requires_tls: bool,
     capacity: Result<Arc<Capacity>, Uncalibrated>,
     controller: Controller,
     /// In the controller's order: the configuration's, then the others as they were added.
@@ -43,6 +44,7 @@ impl Roster {
         };
         Self {
             limits: config.limits.clone(),
+            requires_tls: config.tls.is_some(),
             controller: controller(&capacity, room, config.topics.iter().map(demand).collect()),
             capacity,
             topics: config.topics.iter().cloned().map(Arc::new).collect(),
@@ -93,6 +95,7 @@ impl Roster {
             _ => demand(topic),
         };
         let mut next = Self {
+            requires_tls: self.requires_tls,
             limits: self.limits.clone(),
             capacity: self.capacity.clone(),
             controller: self.controller.with_demands(config.topics.iter().map(demand).collect()),
@@ -124,6 +127,9 @@ impl Roster {
     pub fn check(&self, topic: &TopicConfig) -> Verdict {
         if let Some(entry) = self.find(&topic.name) {
             return entry.verdict_on_another(topic);
+        }
+        if self.requires_tls && topic.rate.is_some() {
+            return invalid(topic, config::NO_RATES_UNDER_TLS.into()).into();
         }
         let served: Vec<_> = self.topics.iter().map(|it| &**it).chain([topic]).collect();
         let aside: Vec<_> = self.set_aside.iter().map(|it| &*it.0.topic).chain([topic]).collect();

@@ -7,9 +7,10 @@ use tempo_core::time::{Nanos, nanos};
 use super::session::Session;
 use crate::connection::Connection;
 
-use crate::job::{Context, cost};
+use crate::job::Context;
 use crate::stats::Cause;
 use crate::topics::TopicId;
+use crate::transport::read_plain;
 
 /// How often to look whether a client that is being written out has stopped reading.
 const CHECK_INTERVAL: Nanos = 100_000_000;
@@ -48,9 +49,8 @@ impl Closer {
         connection.output().outbox.seal();
         // Input is thrown away, so that a client that writes before it reads gets to read.
         if !self.has_left && connection.input.is_signalled() {
-            let read = connection.input.read(socket, buffer);
-            cx.spend(cost::SYSTEM_CALL + read.unwrap_or(0) / 2);
-            self.has_left = read.is_none();
+            let read = connection.input.read(|| read_plain(socket, buffer));
+            self.has_left = read.map(|received| cx.spend(received.cost)).is_err();
         }
         // At a shutdown the whole table goes at once instead.
         if !shutdown.is_flushing() && !session.subscriptions.remove_all(cx) {

@@ -1,19 +1,18 @@
 //! Reads a socket into the worker's buffer, and keeps only what a turn leaves over.
 
-use std::io::{ErrorKind, Read};
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
-use mio::net::TcpStream;
 use tempo_core::time::Nanos;
 
 use crate::budget::Lease;
 use crate::config::Limits;
 use crate::dispatch::Demand;
-use crate::job::{Context, MAX_TRANSFER, cost};
+use crate::job::{Context, MAX_TRANSFER};
+use crate::transport::{End, Received, Socket};
 
 /// A connection's first read is small, so that it is cheap to let it go first.
 const MIN_READ: usize = 16 << 10;
@@ -45,22 +44,19 @@ impl Readiness {
         self.0.load(Acquire) != 0
     }
 
-    /// Reads once. `None` is the end of the stream, whether orderly or not.
-    pub(super) fn read(&self, mut socket: &TcpStream, buffer: &mut [u8]) -> Option<usize> {
+    /// Makes one `read`, and stays signalled if another is needed.
+    pub(super) fn read(
+        &self,
+        read: impl FnOnce() -> Result<Received, End>,
+    ) -> Result<Received, End> {
         // Cleared first, so that an edge during the read is not lost.
         let hung_up = self.0.swap(0, AcqRel) & HUNG_UP != 0;
-        match socket.read(buffer) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Some(0),
-            Ok(0) | Err(_) => None,
-            Ok(len) => {
-                // A short read has emptied the socket, which saves asking again; but no further
-                // edge will announce an end that has come already.
-                if len == buffer.len() || hung_up {
-                    self.signal(hung_up);
-                }
-                Some(len)
-            }
+        let received = read()?;
+        // No further edge will announce an end that has come already.
+        if received.has_more || (hung_up && received.found_bytes) {
+            self.signal(hung_up);
         }
+        Ok(received)
     }
 }
 
@@ -85,7 +81,7 @@ impl HalfRead {
 }
 
 pub(super) struct Input {
-    pub socket: Arc<TcpStream>,
+    pub socket: Arc<Socket>,
     carry: Carry,
     /// For a partial frame. Other input has a lease of its own.
     lease: Lease,
@@ -132,7 +128,7 @@ impl Portion<'_> {
 }
 
 impl Input {
-    pub fn new(socket: Arc<TcpStream>, cx: &Context) -> Self {
+    pub fn new(socket: Arc<Socket>, cx: &Context) -> Self {
         let lease = cx.hub.buffers.lease(0);
         Self {
             socket,
@@ -177,7 +173,7 @@ impl Input {
     }
 
     pub fn found_nothing(&self) -> bool {
-        self.latest_read == 0
+        self.latest_read == 0 && !self.left_more
     }
 
     pub fn demand(&self) -> Demand {
@@ -188,19 +184,19 @@ impl Input {
         }
     }
 
-    /// The next input, which may be none. `None` is the end of the stream.
+    /// The next input, which may be none.
     pub fn next<'a>(
         &mut self,
         readiness: &Readiness,
         buffer: &'a mut [u8],
         cx: &mut Context,
-    ) -> Option<Portion<'a>> {
+    ) -> Result<Portion<'a>, End> {
         let (partial, frame_len) = match &mut self.carry {
             Carry::Partial { bytes, frame_len, .. } => (bytes, *frame_len),
             Carry::Unread { buffer, start } => {
                 let portion = Portion::Held { buffer: mem::take(buffer), start: *start };
                 self.carry = NOTHING;
-                return Some(portion);
+                return Ok(portion);
             }
         };
         let is_large = frame_len > LARGE_FRAME;
@@ -209,13 +205,14 @@ impl Input {
             false if cx.hub.buffers.is_exhausted() => (partial.len(), MIN_READ),
             false => (partial.len(), self.read_size),
         };
-        let len = readiness.read(&self.socket, &mut buffer[start..start + size])?;
-        cx.spend(cost::SYSTEM_CALL + len / 2);
-        (self.latest_read, self.left_more) = (len, len == size);
+        let Received { len, has_more, cost, .. } =
+            readiness.read(|| self.socket.read(&mut buffer[start..start + size]))?;
+        cx.spend(cost);
+        (self.latest_read, self.left_more) = (len, has_more);
         if !is_large {
-            self.read_size = (len * if len == size { 4 } else { 2 }).clamp(MIN_READ, MAX_TRANSFER);
+            self.read_size = (len * if has_more { 4 } else { 2 }).clamp(MIN_READ, MAX_TRANSFER);
             buffer[..start].copy_from_slice(partial);
-            return Some(Portion::Borrowed(&buffer[..start + len]));
+            return Ok(Portion::Borrowed(&buffer[..start + len]));
         }
         if partial.capacity() < partial.len() + len {
             // In step with what arrives, so that announcing a frame takes no memory.
@@ -224,11 +221,11 @@ impl Input {
         partial.extend_from_slice(&buffer[..len]);
         if partial.len() < frame_len {
             self.lease.resize(partial.capacity());
-            return Some(Portion::Borrowed(&[]));
+            return Ok(Portion::Borrowed(&[]));
         }
         let buffer = cx.hub.buffers.hold(mem::take(partial));
         self.discard();
-        Some(Portion::Held { buffer, start: 0 })
+        Ok(Portion::Held { buffer, start: 0 })
     }
 
     /// Keeps what is left of `portion` for a later turn.

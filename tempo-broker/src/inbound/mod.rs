@@ -6,6 +6,7 @@ mod drain;
 mod flows;
 mod input;
 mod keep_alive;
+mod opener;
 mod outlet;
 mod reader;
 mod session;
@@ -14,4 +15,5 @@ mod succession;
 
 pub(crate) use drain::Drain;
 pub(crate) use input::{HalfRead, Readiness, read_buffer};
+pub(crate) use opener::Opener;
 pub(crate) use reader::Reader;

@@ -3,13 +3,13 @@
 use std::mem;
 use std::sync::Arc;
 
-use mio::net::TcpStream;
 use tempo_core::Next;
 use tempo_core::time::{self, Nanos};
 
 use super::closer::Closer;
 use super::input::{Input, Rest};
 use super::keep_alive::{KeepAlive, Pulse};
+use super::opener::Opener;
 use super::session::{Applied, Session, Stop};
 use crate::connection::Connection;
 use crate::dispatch::Demand;
@@ -20,6 +20,7 @@ use crate::reclaim::{Reach, SEARCH_INTERVAL};
 use crate::shutdown::MAX_INTAKE;
 use crate::stats::Cause;
 use crate::topics::TopicId;
+use crate::transport::{End, Socket};
 use crate::worker::Scratch;
 
 /// Once input has been backed up for this long, a PONG in it says nothing about the client.
@@ -39,6 +40,7 @@ pub(crate) struct Reader {
 }
 
 enum Stage {
+    Opening(Box<Opener>),
     Reading,
     /// Nothing more is read, but what has been is still routed. Then comes the last word, if any.
     Finishing(Cause, Option<&'static [u8]>),
@@ -46,13 +48,18 @@ enum Stage {
 }
 
 impl Reader {
-    pub fn new(connection: Arc<Connection>, socket: Arc<TcpStream>, cx: &Context) -> Self {
+    pub fn new(
+        connection: Arc<Connection>,
+        socket: Arc<Socket>,
+        opener: Option<Opener>,
+        cx: &Context,
+    ) -> Self {
         cx.hub.shutdown.source_began();
         Self {
             input: Input::new(socket, cx),
             session: Session::new(connection, cx.hub),
             keep_alive: KeepAlive::new(&cx.hub.limits, cx.now),
-            stage: Stage::Reading,
+            stage: opener.map(Box::new).map_or(Stage::Reading, Stage::Opening),
             backed_up_since: None,
             is_deaf: false,
             knows_of_lame_duck: false,
@@ -67,7 +74,15 @@ impl Reader {
             return Next::Again;
         }
         if let Stage::Closing(closer) = &mut self.stage {
-            return closer.run(&mut self.session, &self.input.socket, &mut scratch.input, cx);
+            return closer.run(&mut self.session, &self.input.socket.tcp, &mut scratch.input, cx);
+        }
+        if let Stage::Opening(opener) = &mut self.stage {
+            match opener.run(&mut self.session, &self.input.socket, &mut scratch.input, cx) {
+                Ok(Some(next)) => return next,
+                Ok(None) => self.stage = Stage::Reading,
+                Err(end) => self.end_input(end),
+            }
+            return self.session.courier.conclude(Next::Again, false, cx);
         }
         let mut next = self.serve(scratch, cx);
         if next == Next::Wait && self.session.flows.has_staged() {
@@ -183,9 +198,12 @@ impl Reader {
         let (began, spent_before) = (time::now(), cx.spent());
         let is_last_chance = cx.hub.shutdown.has_begun();
         let readiness = &self.session.connection.input;
-        let Some(portion) = self.input.next(readiness, &mut scratch.input, cx) else {
-            self.stage = Stage::Finishing(Cause::ClientLeft, None);
-            return Next::Again;
+        let portion = match self.input.next(readiness, &mut scratch.input, cx) {
+            Ok(portion) => portion,
+            Err(end) => {
+                self.end_input(end);
+                return Next::Again;
+            }
         };
         let reading = cx.spent() - spent_before;
         let applied = self.session.apply(&portion, &mut scratch.desk, cx);
@@ -227,6 +245,17 @@ impl Reader {
         };
         self.input.discard();
         self.stage = Stage::Finishing(cause, violation.reply());
+    }
+
+    fn end_input(&mut self, end: End) {
+        let cause = match end {
+            End::Left => Cause::ClientLeft,
+            End::Refused(why) => {
+                tracing::warn!(client = %self.session.connection, "Turned away: {why}");
+                Cause::ProtocolViolation
+            }
+        };
+        self.stage = Stage::Finishing(cause, None);
     }
 
     /// Whether the next read may take the memory that it needs.

@@ -28,6 +28,7 @@ pub(super) struct Session {
     pub options: Options,
     has_connected: bool,
     was_denied: bool,
+    has_ponged: bool,
     pub subscriptions: Subscriptions,
     pub flows: Flows,
     pub courier: Courier,
@@ -65,6 +66,7 @@ impl Session {
             options: Options::default(),
             has_connected: false,
             was_denied: false,
+            has_ponged: false,
             subscriptions: Subscriptions::new(hub),
             flows: Flows::new(hub),
             courier: Courier::default(),
@@ -317,6 +319,11 @@ impl Session {
     fn answer_pings(&mut self, cx: &Context) {
         while self.flows.take_answerable_ping() {
             self.courier.send_after_all(&self.connection, reply::PONG, cx);
+            if !std::mem::replace(&mut self.has_ponged, true) {
+                let socket = self.connection.output().socket.clone();
+                let greeting = socket.and_then(|socket| socket.take_plain_greeting());
+                greeting.inspect(|line| self.courier.send_after_all(&self.connection, line, cx));
+            }
         }
     }
 }

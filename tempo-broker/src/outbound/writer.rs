@@ -3,7 +3,6 @@
 //! Whoever adds to an outbox owes it one [`flush`], so a publisher normally does, and pays for,
 //! its own writing. A [`Writer`] takes over only what is left after that.
 
-use std::io::{ErrorKind, Write};
 use std::sync::Arc;
 
 use tempo_core::time::{self, Nanos};
@@ -13,7 +12,7 @@ use super::wire::Tally;
 use super::{Chunk, Mark};
 use crate::connection::{Connection, Output};
 use crate::dispatch::ease_mark;
-use crate::job::{Context, Job, Kind, MAX_TRANSFER, cost};
+use crate::job::{Context, Job, Kind, MAX_TRANSFER};
 use crate::stats::Cause;
 use crate::topics::TopicId;
 use crate::worker::Worker;
@@ -86,7 +85,7 @@ fn next_write(output: &Output) -> Option<(TopicId, Nanos)> {
     output.outbox.next_topic().map(|topic| (topic, 0)).or_else(|| output.outbox.held_until())
 }
 
-/// Makes one system call at most, without holding the lock. Returns false if nothing is left.
+/// Writes once at most, without holding the lock. Returns false if nothing is left.
 fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool {
     let hub = cx.hub;
     let (mut wire, socket) = {
@@ -104,14 +103,11 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
     let began = time::now();
     let slices = wire.slices(WRITE_SIZE + 2 * Chunk::TARGET);
     let offered = slices.iter().map(|slice| slice.len()).sum();
-    let result = match (&*socket).write_vectored(&slices) {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-        result => result,
-    };
+    let result = socket.write(&slices);
     drop(slices);
-    let written = *result.as_ref().unwrap_or(&0);
+    let (written, cost) = *result.as_ref().unwrap_or(&(0, 0));
     let sent = wire.advance(written);
-    cx.spend(cost::SYSTEM_CALL + written);
+    cx.spend(cost);
     pay(&sent, began, cx);
     let topics = cx.topics();
     let mostly_for = sent.bytes().max_by_key(|&(_, bytes)| bytes);

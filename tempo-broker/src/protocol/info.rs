@@ -13,6 +13,14 @@ pub struct Info {
     server_id: String,
     local: SocketAddr,
     max_payload: usize,
+    security: Security,
+}
+
+/// What a port asks of its clients.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Security {
+    pub tls_required: bool,
+    pub tls_verify: bool,
 }
 
 /// Tells a client that it must log in.
@@ -28,7 +36,12 @@ impl Info {
         // Shaped like nats-server's: an N and 55 more capitals.
         let server_id =
             std::iter::once('N').chain((0..55).map(|_| fastrand::uppercase())).collect();
-        Self { server_id, local, max_payload }
+        Self { server_id, local, max_payload, security: Security::default() }
+    }
+
+    /// The same broker, as the clients of one of its ports see it.
+    pub(crate) fn at_port(&self, local: SocketAddr, security: Security) -> Self {
+        Self { local, security, ..self.clone() }
     }
 
     /// The whole line for one client.
@@ -51,7 +64,7 @@ impl Info {
     }
 
     fn fields(&self, client_id: u64, client_ip: IpAddr) -> Value {
-        json!({
+        let mut fields = json!({
             "server_id": self.server_id,
             "server_name": self.server_id,
             "version": NATS_VERSION,
@@ -65,7 +78,13 @@ impl Info {
             "max_payload": self.max_payload,
             "client_id": client_id,
             "client_ip": client_ip.to_canonical(),
-        })
+        });
+        let Security { tls_required, tls_verify } = self.security;
+        if tls_required {
+            fields["tls_required"] = true.into();
+            fields["tls_verify"] = tls_verify.into();
+        }
+        fields
     }
 }
 

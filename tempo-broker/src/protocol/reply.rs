@@ -21,6 +21,8 @@ pub const MAX_SUBSCRIPTIONS: &[u8] = b"-ERR 'maximum subscriptions exceeded'\r\n
 pub const MAX_CONNECTIONS: &[u8] = b"-ERR 'maximum connections exceeded'\r\n";
 /// Closes a connection that has left too many `PING`s unanswered.
 pub const STALE_CONNECTION: &[u8] = b"-ERR 'Stale Connection'\r\n";
+/// Closes a connection that did not begin TLS where that is required.
+pub const TLS_REQUIRED: &[u8] = b"-ERR 'Secure Connection - TLS Required'\r\n";
 
 pub(super) const UNKNOWN_OPERATION: &[u8] = b"-ERR 'Unknown Protocol Operation'\r\n";
 pub(super) const MAX_CONTROL_LINE: &[u8] = b"-ERR 'maximum control line exceeded'\r\n";

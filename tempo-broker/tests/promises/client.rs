@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use socket2::SockRef;
 
+use crate::carrier::Stream;
 use crate::fixture::{KIB, PATIENCE};
 
 /// What all the clients of one broker have sent and seen.
@@ -59,7 +60,9 @@ impl Batch {
 }
 
 pub struct Client {
-    socket: BufReader<TcpStream>,
+    tcp: TcpStream,
+    /// The same connection, with whatever lies on it.
+    socket: BufReader<Box<dyn Stream>>,
     unsent: Batch,
     ledger: Arc<Ledger>,
     pub answers_pings: bool,
@@ -68,26 +71,35 @@ pub struct Client {
     pub takes_events: bool,
 }
 
+pub fn dial(address: SocketAddr) -> TcpStream {
+    let tcp = TcpStream::connect(address).unwrap();
+    tcp.set_nodelay(true).unwrap();
+    tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+    tcp.set_write_timeout(Some(PATIENCE)).unwrap();
+    // Left to grow, the kernel's buffer would hide an unknown part of a backlog.
+    SockRef::from(&tcp).set_recv_buffer_size(256 * KIB).unwrap();
+    tcp
+}
+
 impl Client {
     /// Connects, and reads the `INFO` line.
     pub fn open(address: SocketAddr, ledger: Arc<Ledger>) -> Self {
-        let socket = TcpStream::connect(address).unwrap();
-        socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_write_timeout(Some(PATIENCE)).unwrap();
-        // Left to grow, the kernel's buffer would hide an unknown part of a backlog.
-        SockRef::from(&socket).set_recv_buffer_size(256 * KIB).unwrap();
-        let socket = BufReader::with_capacity(64 * KIB, socket);
-        let mut client = Self {
-            socket,
+        let tcp = dial(address);
+        let mut client = Self::over(tcp.try_clone().unwrap(), Box::new(tcp), ledger);
+        assert!(client.line().starts_with("INFO {"));
+        client
+    }
+
+    pub fn over(tcp: TcpStream, stream: Box<dyn Stream>, ledger: Arc<Ledger>) -> Self {
+        Self {
+            tcp,
+            socket: BufReader::with_capacity(64 * KIB, stream),
             unsent: Batch::default(),
             ledger,
             answers_pings: true,
             pings_seen: 0,
             takes_events: false,
-        };
-        assert!(client.line().starts_with("INFO {"));
-        client
+        }
     }
 
     // Sending. Frames are gathered until there are many, or until the client reads.
@@ -115,7 +127,8 @@ impl Client {
     /// Returns false if the broker has closed the connection.
     pub fn try_send(&mut self, batch: &Batch) -> bool {
         self.ledger.published.fetch_add(batch.messages, Relaxed);
-        unless_closed(self.socket.get_mut().write_all(&batch.bytes)).is_some()
+        let stream = self.socket.get_mut();
+        unless_closed(stream.write_all(&batch.bytes).and_then(|()| stream.flush())).is_some()
     }
 
     /// Sends the first half of a message of `size` bytes.
@@ -213,7 +226,7 @@ impl Client {
 
     /// Returns a function that sends a PING, for use while another thread reads.
     pub fn pinger(&self) -> impl FnOnce() + use<> {
-        let mut socket = self.socket.get_ref().try_clone().unwrap();
+        let mut socket = self.tcp.try_clone().unwrap();
         move || socket.write_all(b"PING\r\n").unwrap()
     }
 
@@ -221,7 +234,7 @@ impl Client {
     pub fn leave(mut self) {
         self.send();
         // It fails if the broker has closed first.
-        let _ = self.socket.get_ref().shutdown(Shutdown::Write);
+        let _ = self.tcp.shutdown(Shutdown::Write);
         self.until_closed();
     }
 

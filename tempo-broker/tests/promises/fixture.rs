@@ -1,5 +1,6 @@
 //! A broker to test, and the audit that ends every test.
 
+use std::net::TcpStream;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +10,8 @@ use std::time::{Duration, Instant};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tempo_broker::{Broker, Cause, Config, Limits, Stats, TopicConfig, TopicStats};
 
-use crate::client::{Client, Ledger};
+use crate::carrier::Stream;
+use crate::client::{Client, Ledger, dial};
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
@@ -59,6 +61,20 @@ impl Fixture {
     /// A connection that has had its `INFO` and said nothing.
     pub fn open(&self) -> Client {
         Client::open(self.broker.local_addr(), Arc::clone(&self.ledger))
+    }
+
+    pub fn dial(&self) -> TcpStream {
+        dial(self.broker.local_addr())
+    }
+
+    pub fn dial_websocket(&self) -> TcpStream {
+        let url = self.broker.websocket_url().unwrap();
+        dial(url.split_once("://").unwrap().1.parse().unwrap())
+    }
+
+    /// A client that speaks through `stream`, which lies on `tcp`.
+    pub fn client_over(&self, tcp: TcpStream, stream: Box<dyn Stream>) -> Client {
+        Client::over(tcp, stream, Arc::clone(&self.ledger))
     }
 
     pub fn client(&self) -> Client {

@@ -5,16 +5,21 @@
 
 mod barriers;
 mod caps;
+mod carrier;
 mod client;
 mod fixture;
 mod limits;
 mod live_changes;
 mod memory;
 mod order;
+mod pki;
 mod replies;
 mod shares;
 mod shutdown;
 mod system;
+mod tls;
 mod too_slow;
 mod traffic;
+mod transports;
+mod websocket;
 mod when_slow;

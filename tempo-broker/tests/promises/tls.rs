@@ -1,0 +1,173 @@
+//! Whom TLS lets in, and what it says to the rest.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
+use tempo_broker::{Broker, Config, TlsConfig, TopicConfig};
+
+use crate::carrier::{encrypt, read_line};
+use crate::fixture::{Fixture, PATIENCE, config};
+use crate::pki::Pki;
+
+const TLS_REQUIRED: &str = "-ERR 'Secure Connection - TLS Required'\r\n";
+
+fn start(tls: TlsConfig) -> Fixture {
+    Fixture::start(Config { tls: Some(TlsConfig { timeout: PATIENCE, ..tls }), ..config(&[]) })
+}
+
+fn greeted(fixture: &Fixture) -> TcpStream {
+    let mut tcp = fixture.dial();
+    assert!(read_line(&mut tcp).unwrap().starts_with("INFO "));
+    tcp
+}
+
+/// A client that has had its first PONG, and the `INFO` behind that.
+fn connect(
+    fixture: &Fixture,
+    config: ClientConfig,
+) -> io::Result<StreamOwned<ClientConnection, TcpStream>> {
+    let mut stream = encrypt(greeted(fixture), config);
+    stream.write_all(b"CONNECT {\"verbose\":false}\r\nPING\r\n")?;
+    assert_eq!(read_line(&mut stream)?, "PONG\r\n");
+    read_line(&mut stream)?;
+    Ok(stream)
+}
+
+#[test]
+fn a_plain_client_is_told_why_and_nothing_of_it_is_applied() {
+    let fixture = start(Pki::new().server());
+    let mut tcp = greeted(&fixture);
+    tcp.write_all(b"CONNECT {}\r\nPUB a 1\r\nx\r\nPING\r\n").unwrap();
+    assert_eq!(io::read_to_string(tcp).unwrap(), TLS_REQUIRED);
+    // It finds that nothing was published.
+    fixture.audit([]);
+}
+
+#[test]
+fn a_handshake_has_a_time_limit() {
+    let pki = Pki::new();
+    let tls =
+        TlsConfig { handshake_first: true, timeout: Duration::from_millis(300), ..pki.server() };
+    let fixture = Fixture::start(Config { tls: Some(tls), ..config(&[]) });
+    let (silent, mut hesitant) = (fixture.dial(), fixture.dial());
+    hesitant.write_all(&[22, 3, 1, 2, 0, 1]).unwrap();
+    assert_eq!(io::read_to_string(silent).unwrap(), TLS_REQUIRED);
+    hesitant.read_to_end(&mut Vec::new()).unwrap();
+    fixture.audit([]);
+}
+
+#[test]
+fn verify_lets_in_only_certificates_of_the_authority() {
+    let (pki, stranger) = (Pki::new(), Pki::new());
+    let fixture =
+        start(TlsConfig { verify: true, ca_file: Some(pki.file("ca.pem")), ..pki.server() });
+    assert!(read_line(&mut fixture.dial()).unwrap().contains(r#""tls_verify":true"#));
+    for version in [&TLS12, &TLS13] {
+        connect(&fixture, pki.client(version, Some(&pki))).unwrap();
+        for issuer in [None, Some(&stranger)] {
+            let error = connect(&fixture, pki.client(version, issuer)).unwrap_err();
+            assert!(error.to_string().contains("fatal alert"), "{error}");
+        }
+    }
+    fixture.audit([]);
+}
+
+#[test]
+fn what_is_not_a_record_of_the_session_ends_it() {
+    let pki = Pki::new();
+    let fixture = start(pki.server());
+    let forged = [&[23, 3, 3, 0, 40][..], &[0; 40]].concat();
+    for bytes in [&b"PUB a 1\r\nx\r\n"[..], &forged, &[23, 3, 3, 255, 255]] {
+        let mut stream = connect(&fixture, pki.client(&TLS13, None)).unwrap();
+        stream.sock.write_all(bytes).unwrap();
+        let error = read_line(&mut stream).unwrap_err();
+        assert!(error.to_string().contains("fatal alert"), "{error}");
+    }
+    fixture.audit([]);
+}
+
+#[test]
+fn a_session_survives_new_keys_and_torn_records_and_ends_in_good_order() {
+    let pki = Pki::new();
+    let fixture = start(pki.server());
+    let mut stream = connect(&fixture, pki.client(&TLS13, None)).unwrap();
+    stream.conn.refresh_traffic_keys().unwrap();
+    stream.conn.writer().write_all(b"PING\r\n").unwrap();
+    stream.conn.send_close_notify();
+    let mut records = Vec::new();
+    stream.conn.write_tls(&mut records).unwrap();
+    for byte in records {
+        stream.sock.write_all(&[byte]).unwrap();
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    // This would fail without the broker's own close_notify.
+    assert_eq!(io::read_to_string(stream).unwrap(), "PONG\r\n");
+    fixture.audit_lossless([]);
+}
+
+#[test]
+fn a_bad_file_is_named() {
+    let pki = Pki::new();
+    fs::write(pki.file("torn.pem"), &fs::read(pki.file("server.pem")).unwrap()[..200]).unwrap();
+    for (cert, key, blamed, cause) in [
+        ("absent.pem", "server.key", "absent.pem", "No such file"),
+        ("torn.pem", "server.key", "torn.pem", "damaged"),
+        ("client.key", "server.key", "client.key", "no certificate"),
+        ("server.pem", "ca.pem", "ca.pem", "no unencrypted private key"),
+        ("server.pem", "client.key", "client.key", "not the key of"),
+    ] {
+        let tls = Some(TlsConfig::new(pki.file(cert), pki.file(key)));
+        let error = Broker::start(Config { tls, ..config(&[]) }).err().unwrap().to_string();
+        assert!(error.contains(&format!("{blamed} for TLS")) && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn files_may_have_a_bom_and_crlf_and_hold_both_halves() {
+    let pki = Pki::new();
+    let text = ["server.pem", "server.key"].map(|name| fs::read_to_string(pki.file(name)).unwrap());
+    fs::write(pki.file("both"), format!("\u{feff}{}", text.concat().replace('\n', "\r\n")))
+        .unwrap();
+    let fixture = start(TlsConfig::new(pki.file("both"), pki.file("both")));
+    connect(&fixture, pki.client(&TLS13, None)).unwrap();
+}
+
+#[test]
+fn a_rate_is_refused_and_a_share_is_not() {
+    let pki = Pki::new();
+    let secure = Config { tls: Some(pki.server()), ..config(&[]) };
+    let rate = TopicConfig::with_rate("a", ["a"], 10.0, 128);
+    let error =
+        Broker::start(Config { topics: vec![rate.clone()], ..secure.clone() }).err().unwrap();
+    assert!(error.to_string().contains("does not measure encryption"), "{error}");
+
+    let broker = Broker::start(secure).unwrap();
+    let verdict = broker.add_topic(rate);
+    assert!(!verdict.admitted && verdict.reason.contains("does not measure encryption"));
+    assert!(broker.add_topic(TopicConfig::new("a", ["a"], 10.0)).admitted);
+}
+
+#[test]
+fn settings_that_would_not_hold_are_mistakes() {
+    let tls = "[tls]\ncert_file = 'a'\nkey_file = 'b'\n";
+    let websocket = "[websocket]\nport = 8080\n";
+    for (text, expected) in [
+        (format!("{tls}verify = true"), "line 4: verify needs a ca_file"),
+        (format!("{tls}ca_file = 'c'"), "line 4: ca_file has no effect"),
+        (format!("{tls}timeout = '0s'"), "line 4: timeout is 0s"),
+        (
+            format!("{tls}verify = true\nca_file = 'c'\n{websocket}tls = false"),
+            "line 8: tls = false",
+        ),
+        (format!("{websocket}tls = true"), "line 3: tls = true needs"),
+        (format!("{websocket}allowed_origins = ['a.test']"), "line 3: \"a.test\" is not an origin"),
+        (format!("{websocket}allowed_origins = ['http://a.test/page']"), "is not an origin"),
+    ] {
+        let error = Config::from_toml(&text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
