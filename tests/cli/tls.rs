@@ -23,12 +23,13 @@ fn exchange(server: &Server, pki: &Pki, options: &str) {
 }
 
 #[test]
-fn both_sides_show_certificates() {
+fn both_sides_show_certificates_and_the_clients_is_its_login() {
     let pki = Pki::new();
     let files =
         [("--tlscert", "server.pem"), ("--tlskey", "server.key"), ("--tlscacert", "ca.pem")];
     let args = files.into_iter().flat_map(|(flag, name)| [flag.into(), pki.file(name)]);
-    let server = Server::tempo().args(args).args(["--tlsverify"]).start();
+    let user = "[[user]]\nname = 'ops'\ncertificate = 'a.test'\nadmin = true";
+    let server = Server::tempo().config(user).args(args).args(["--tlsverify"]).start();
     exchange(&server, &pki, "--tlsca ca.pem --tlscert client.pem --tlskey client.key");
 
     let stranger = Pki::new();

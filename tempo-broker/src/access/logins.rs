@@ -9,6 +9,7 @@ use tempo_core::time::{self, Nanos, nanos};
 
 use super::users::Glance;
 use super::{Pass, User, Users};
+use crate::connection::Connection;
 use crate::control::yield_to_everybody;
 use crate::protocol::{Credentials, Violation};
 
@@ -68,6 +69,12 @@ impl Logins {
         self.begin(credentials, &pass, move |outcome| drop(sender.send(outcome)))
             .or_else(|| outcome.recv_timeout(self.timeout).ok())?
             .ok()
+    }
+
+    /// The user that a client's certificate stands for, if any.
+    pub(super) fn certified(&self, client: &Connection) -> Option<Arc<User>> {
+        let socket = client.output().socket.clone()?;
+        self.users.certified(&socket.certified_names())
     }
 
     /// Returns the outcome, or else has it handed to `later` on another thread.

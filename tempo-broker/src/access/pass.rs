@@ -55,8 +55,8 @@ impl Pass {
         self.outcome.get()?.as_deref().ok()
     }
 
-    /// Logs `owner` in by the argument of its `CONNECT`, and says whether that is done. If it is
-    /// not, its reader is woken when it should ask again.
+    /// Logs `owner` in by its certificate or its `CONNECT`, and says whether that is done. If it
+    /// is not, its reader is woken when it should ask again.
     pub fn present(
         &self,
         json: &[u8],
@@ -64,6 +64,10 @@ impl Pass {
         cx: &Context,
     ) -> Result<bool, Violation> {
         if !self.is_presented.swap(true, Relaxed) {
+            if let Some(user) = cx.hub.logins.certified(owner) {
+                self.outcome.get_or_init(|| Ok(user));
+                return Ok(true);
+            }
             let (hub, owner) = (Arc::downgrade(&cx.worker.hub), Arc::downgrade(owner));
             let later = move |outcome| {
                 if let (Some(hub), Some(owner)) = (hub.upgrade(), owner.upgrade())

@@ -8,7 +8,7 @@ use nkeys::KeyPair;
 
 use super::permissions::Permissions;
 use super::verifier::{self, Fingerprint, Verifier};
-use crate::config::{Config, ConfigError, Secret};
+use crate::config::{Config, ConfigError, Secret, holder};
 use crate::protocol::Credentials;
 
 pub(crate) struct User {
@@ -22,6 +22,7 @@ pub(crate) struct Users {
     passwords: HashMap<String, (Verifier, Arc<User>)>,
     tokens: Vec<(Verifier, Arc<User>)>,
     nkeys: HashMap<String, (KeyPair, Arc<User>)>,
+    certificates: HashMap<String, Arc<User>>,
     salt: [u8; 16],
     /// The highest bcrypt cost of any password.
     password_cost: Option<u32>,
@@ -68,13 +69,28 @@ impl Users {
             } else if let Some(nkey) = &entry.nkey {
                 let key = KeyPair::from_public_key(nkey).expect("the configuration is valid");
                 users.nkeys.insert(nkey.clone(), (key, user));
+            } else if let Some(name) = &entry.certificate {
+                if !config.tls.as_ref().is_some_and(|tls| tls.verify) {
+                    return Err(
+                        entry.error("a certificate needs TLS with verify = true, or --tlsverify")
+                    );
+                }
+                users.certificates.insert(holder(name), user);
             }
         }
         Ok(users)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.passwords.is_empty() && self.tokens.is_empty() && self.nkeys.is_empty()
+        self.passwords.is_empty()
+            && self.tokens.is_empty()
+            && self.nkeys.is_empty()
+            && self.certificates.is_empty()
+    }
+
+    /// The user for the first of a verified certificate's `names` that has one.
+    pub(super) fn certified(&self, names: &[String]) -> Option<Arc<User>> {
+        names.iter().find_map(|name| self.certificates.get(&holder(name))).cloned()
     }
 
     pub(super) fn has_nkeys(&self) -> bool {

@@ -25,6 +25,7 @@ pub use topic::{TopicConfig, WhenSlow};
 pub(crate) use topic_rules::{check_topics, clashes};
 pub(crate) use transport::NO_RATES_UNDER_TLS;
 pub use transport::{TlsConfig, WebSocketConfig};
+pub(crate) use user::holder;
 pub use user::{Permission, Responses, UserConfig};
 pub use values::{parse_host, parse_port};
 

@@ -12,7 +12,7 @@ use super::rules::{Place, Verdict};
 use super::{ConfigError, Secret, values};
 use crate::subject;
 
-/// A login and its rights. It has exactly one of `password`, `token` and `nkey`.
+/// A login and its rights. It has exactly one of `password`, `token`, `nkey` and `certificate`.
 ///
 /// ```
 /// use tempo_broker::{Config, Secret, UserConfig};
@@ -33,6 +33,9 @@ pub struct UserConfig {
     pub token: Option<Secret>,
     /// The public half of a user NKey.
     pub nkey: Option<String>,
+    /// A DNS name or a URI. A client whose [verified](crate::TlsConfig::verify) certificate has it
+    /// among its alternative names is this user.
+    pub certificate: Option<String>,
     /// Whether it may change the broker through `$TEMPO.>`.
     #[serde(default)]
     pub admin: bool,
@@ -86,12 +89,14 @@ fn responses<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Responses>, D
 
 /// Reports the first mistake in `users` that shows without fetching their secrets.
 pub(super) fn check(users: &[UserConfig], line_of: &dyn Fn(Place) -> Option<usize>) -> Verdict {
-    let (mut names, mut nkeys) = (HashSet::new(), HashSet::new());
+    let (mut names, mut nkeys, mut holders) = (HashSet::new(), HashSet::new(), HashSet::new());
     for (index, user) in users.iter().enumerate() {
         let flaw = if !names.insert(&user.name) {
             Some(("name", "another user has that name".to_owned()))
         } else if user.nkey.as_ref().is_some_and(|nkey| !nkeys.insert(nkey)) {
             Some(("nkey", "another user has that nkey".to_owned()))
+        } else if user.certificate.as_deref().is_some_and(|name| !holders.insert(holder(name))) {
+            Some(("certificate", "another user has that certificate".to_owned()))
         } else {
             user.login_flaw().map(|(key, flaw)| (key, flaw.to_owned())).or(user.rights_flaw())
         };
@@ -105,6 +110,11 @@ pub(super) fn check(users: &[UserConfig], line_of: &dyn Fn(Place) -> Option<usiz
     Ok(())
 }
 
+/// A certificate's name as it is compared. Letter case counts in a URI, but not in a DNS name.
+pub(crate) fn holder(name: &str) -> String {
+    if name.contains(':') { name.to_owned() } else { name.to_ascii_lowercase() }
+}
+
 impl UserConfig {
     pub(crate) fn error(&self, flaw: &str) -> ConfigError {
         ConfigError::new(format!("user {:?}: {flaw}", self.name))
@@ -114,14 +124,23 @@ impl UserConfig {
         let is_users_key = |text: &str| {
             KeyPair::from_public_key(text).is_ok_and(|key| key.key_pair_type() == KeyPairType::User)
         };
-        match (&self.password, &self.token, &self.nkey) {
+        let is_no_name =
+            |name: &str| name.is_empty() || (!name.contains(':') && name.contains(['=', '@', ' ']));
+        match (&self.password, &self.token, &self.nkey, &self.certificate) {
             _ if self.name.is_empty() => Some(("name", "its name is empty")),
             // Not quoted, since the usual mistake is to give the seed.
-            (None, None, Some(nkey)) if !is_users_key(nkey) => {
+            (None, None, Some(nkey), None) if !is_users_key(nkey) => {
                 Some(("nkey", "nkey must be a user's public key: a U and 55 more characters"))
             }
-            (Some(_), None, None) | (None, Some(_), None) | (None, None, Some(_)) => None,
-            _ => Some(("name", "it needs exactly one of password, token and nkey")),
+            (None, None, None, Some(name)) if is_no_name(name) => Some((
+                "certificate",
+                "certificate must be a DNS name or a URI among its alternative names",
+            )),
+            (Some(_), None, None, None)
+            | (None, Some(_), None, None)
+            | (None, None, Some(_), None)
+            | (None, None, None, Some(_)) => None,
+            _ => Some(("name", "it needs exactly one of password, token, nkey and certificate")),
         }
     }
 

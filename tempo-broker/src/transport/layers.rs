@@ -56,6 +56,10 @@ impl Layers {
         self.plain_greeting.lock().take()
     }
 
+    pub fn certified_names(&self) -> Vec<String> {
+        self.tls.as_ref().and_then(Tls::certified_names).unwrap_or_default()
+    }
+
     pub fn shake_hands(&self, tcp: &TcpStream, buffer: &mut [u8]) -> Result<(bool, Received), End> {
         let mut receiver = self.receiver.lock();
         // What follows the last handshake is left where it is, for the first read.

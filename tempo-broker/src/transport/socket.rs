@@ -61,6 +61,11 @@ impl Socket {
         self.layers.as_ref()?.take_plain_greeting()
     }
 
+    /// The DNS names and then the URIs of the client's certificate, if it has shown a valid one.
+    pub fn certified_names(&self) -> Vec<String> {
+        self.layers.as_ref().map(|layers| layers.certified_names()).unwrap_or_default()
+    }
+
     #[inline]
     pub fn read(&self, buffer: &mut [u8]) -> Result<Received, End> {
         match &self.layers {

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ContentType, ServerConfig, ServerConnection};
+use webpki::EndEntityCert;
 
 use super::pem;
 use super::socket::{End, Received, read_plain};
@@ -64,6 +65,14 @@ pub(super) struct Tls(Mutex<ServerConnection>);
 impl Tls {
     pub fn is_established(&self) -> bool {
         !self.0.lock().is_handshaking()
+    }
+
+    pub fn certified_names(&self) -> Option<Vec<String>> {
+        let session = self.0.lock();
+        let certificate = EndEntityCert::try_from(session.peer_certificates()?.first()?).ok()?;
+        // Nothing checks that a URI is one, and it must not pass for a DNS name.
+        let uris = certificate.valid_uri_names().filter(|uri| uri.contains(':'));
+        Some(certificate.valid_dns_names().chain(uris).map(String::from).collect())
     }
 
     pub fn has_output(&self) -> bool {

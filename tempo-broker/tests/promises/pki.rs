@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
 use tempfile::TempDir;
 
 /// A folder with `ca.pem`, and the `.pem` and `.key` of a `server` and a `client` that it has signed.
@@ -23,6 +23,8 @@ impl Pki {
         {
             let key = KeyPair::generate().unwrap();
             let mut subject = CertificateParams::new(names.map(String::from)).unwrap();
+            let uri = format!("spiffe://test/{file}").try_into().unwrap();
+            subject.subject_alt_names.push(SanType::URI(uri));
             subject.use_authority_key_identifier_extension = true;
             let certificate = subject.signed_by(&key, &authority).unwrap();
             fs::write(pki.file(&format!("{file}.pem")), certificate.pem()).unwrap();

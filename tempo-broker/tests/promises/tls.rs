@@ -77,6 +77,49 @@ fn verify_lets_in_only_certificates_of_the_authority() {
 }
 
 #[test]
+fn a_certificate_logs_in_the_user_that_it_names() {
+    let pki = Pki::new();
+    let tls = TlsConfig {
+        verify: true,
+        ca_file: Some(pki.file("ca.pem")),
+        timeout: PATIENCE,
+        ..pki.server()
+    };
+    let denied = "-ERR 'Permissions Violation for Publish to \"a\"'\r\n";
+    let refused = "-ERR 'Authorization Violation'\r\n";
+    let password = r#","user":"other","pass":"secret""#;
+    for (name, credentials, answer) in [
+        ("B.test", "", denied),
+        ("spiffe://test/client", "", denied),
+        ("a.test", password, denied),
+        ("spiffe://test/CLIENT", "", refused),
+        ("c.test", "", refused),
+        ("c.test", password, "PONG\r\n"),
+    ] {
+        let users = format!(
+            "[[user]]\nname = 'holder'\ncertificate = '{name}'\npublish.deny = ['a']\n\
+             [[user]]\nname = 'other'\npassword = 'secret'"
+        );
+        let users = Config::from_toml(&users).unwrap().users;
+        let without_tls = Config { users, login_timeout: PATIENCE, ..config(&[]) };
+        assert!(
+            without_tls.check_access().unwrap_err().to_string().contains("needs TLS with verify")
+        );
+
+        let fixture = Fixture::start(Config { tls: Some(tls.clone()), ..without_tls });
+        let client = pki.client(&TLS13, Some(&pki));
+        // The second resumes the session of the first.
+        for _ in 0..2 {
+            let mut stream = encrypt(greeted(&fixture), client.clone());
+            let input =
+                format!("CONNECT {{\"verbose\":false{credentials}}}\r\nPUB a 0\r\n\r\nPING\r\n");
+            stream.write_all(input.as_bytes()).unwrap();
+            assert_eq!(read_line(&mut stream).unwrap(), answer, "{name}");
+        }
+    }
+}
+
+#[test]
 fn what_is_not_a_record_of_the_session_ends_it() {
     let pki = Pki::new();
     let fixture = start(pki.server());
@@ -163,6 +206,7 @@ fn settings_that_would_not_hold_are_mistakes() {
             format!("{tls}verify = true\nca_file = 'c'\n{websocket}tls = false"),
             "line 8: tls = false",
         ),
+        ("[[user]]\nname = 'a'\ncertificate = 'CN=a'".into(), "must be a DNS name or a URI"),
         (format!("{websocket}tls = true"), "line 3: tls = true needs"),
         (format!("{websocket}allowed_origins = ['a.test']"), "line 3: \"a.test\" is not an origin"),
         (format!("{websocket}allowed_origins = ['http://a.test/page']"), "is not an origin"),
