@@ -36,6 +36,11 @@ pub struct Serve {
     #[arg(short, long, allow_negative_numbers = true, value_parser = port)]
     port: Option<u16>,
 
+    /// Serve monitoring and a dashboard over HTTP on this port, or -1 for any free one
+    #[arg(short = 'm', long, alias = "http_port", value_name = "PORT")]
+    #[arg(allow_negative_numbers = true, value_parser = port)]
+    http_port: Option<u16>,
+
     #[command(flatten)]
     access: Access,
 
@@ -67,6 +72,7 @@ Examples:
   tempo serve
   tempo serve -c tempo.toml -p 4333
   tempo serve -c tempo.toml -t
+  tempo serve -m 8222
 
 A file that reserves a fifth of the workers' time for orders:
   [[topic]]
@@ -126,6 +132,7 @@ impl Serve {
             self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
         config.host = self.addr.unwrap_or(config.host);
         config.port = self.port.unwrap_or(config.port);
+        config.http_port = self.http_port.or(config.http_port);
         self.access.apply(&mut config);
         config.tls = self.tls.apply(config.tls)?;
         Ok(self.overrides.apply(config))

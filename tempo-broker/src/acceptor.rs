@@ -128,6 +128,9 @@ impl Acceptor {
         let (id, write_half) = (self.accepted, Some(Arc::clone(&socket)));
         let connection = Connection::new(id, place.key(), peer, write_half, &hub.buffers, cx.now)
             .with_pass(pass);
+        if let Some(ledger) = &hub.ledger {
+            ledger.open(&connection, transport.is_websocket(), cx.now);
+        }
         let reader = Reader::new(Arc::clone(&connection), socket, opener, cx);
         connection.set_reader(Job::task(cx.topic, Kind::Read(Box::new(reader))));
         let mark = greeting.map(|line| connection.output().outbox.send_after_all(&line));

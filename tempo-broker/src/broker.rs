@@ -19,6 +19,7 @@ use crate::job::{Kind, Task};
 use crate::shutdown;
 use crate::stats::Stats;
 use crate::transport::Transport;
+use crate::watch::Monitor;
 use crate::worker::Worker;
 
 /// A running broker. It has threads of its own, and needs no async runtime.
@@ -31,6 +32,7 @@ pub struct Broker {
     urls: Vec<String>,
     acceptor: Task,
     control: Control,
+    monitor: Option<Monitor>,
     /// The settings that a reload may not change.
     fixed: Config,
     workers: Vec<JoinHandle<()>>,
@@ -79,8 +81,11 @@ impl Broker {
         let listeners = Transport::of_each_port(&config)?.into_iter().map(listen);
         let listeners = listeners.collect::<Result<_, _>>()?;
         let opening = Opening::new(&config)?;
-        let broker =
+        let mut broker =
             Self::serve(listeners, &config, users, opening).map_err(StartError::Workers)?;
+        if let Some(port) = config.http_port {
+            broker.watch(SocketAddr::new(config.http_host.unwrap_or(config.host), port))?;
+        }
         tracing::info!("Listening for client connections on {}", broker.address);
         if let Some(url) = broker.websocket_url() {
             tracing::info!("Listening for websocket clients on {url}");
@@ -120,6 +125,7 @@ impl Broker {
             urls,
             acceptor,
             control,
+            monitor: None,
             fixed: control::fixed_part(config),
             workers: Vec::new(),
         };
@@ -130,6 +136,20 @@ impl Broker {
         }
         broker.control.start()?;
         Ok(broker)
+    }
+
+    fn watch(&mut self, address: SocketAddr) -> Result<(), StartError> {
+        let (hub, control) = (Arc::clone(&self.hub), self.control.observer());
+        let monitor = Monitor::start(address, hub, control, self.address, self.workers.len())
+            .map_err(|cause| StartError::Listen { address, cause })?;
+        tracing::info!("Starting http monitor on {}", monitor.address);
+        self.monitor = Some(monitor);
+        Ok(())
+    }
+
+    /// The address of its [monitoring port](Config::http_port), if it has one.
+    pub fn http_addr(&self) -> Option<SocketAddr> {
+        self.monitor.as_ref().map(|monitor| monitor.address)
     }
 
     /// The address on which it listens, with the port that it got.

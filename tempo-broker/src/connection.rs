@@ -21,6 +21,7 @@ use crate::protocol::Info;
 use crate::stats::Cause;
 use crate::topics::TopicId;
 use crate::transport::Socket;
+use crate::watch::Activity;
 
 /// Clients are numbered from 1.
 const BROKER_ID: u64 = 0;
@@ -34,6 +35,8 @@ pub(crate) struct Connection {
     /// Only where clients must log in.
     pub pass: Option<Box<Pass>>,
     reader: OnceLock<Task>,
+    /// Set if there is a monitoring port.
+    pub activity: OnceLock<Box<Activity>>,
     pub input: Readiness,
     pub wants_headers: AtomicBool,
     pub half_read: HalfRead,
@@ -73,6 +76,7 @@ impl Connection {
             name: OnceLock::new(),
             pass: None,
             reader: OnceLock::new(),
+            activity: OnceLock::new(),
             input: Readiness::default(),
             wants_headers: AtomicBool::new(false),
             half_read: HalfRead::default(),
@@ -91,6 +95,19 @@ impl Connection {
     /// The publisher of the broker's own messages. It has no socket, and subscribes to nothing.
     pub fn of_the_broker(buffers: &Arc<Budget>) -> Arc<Self> {
         Self::new(BROKER_ID, usize::MAX, (Ipv4Addr::UNSPECIFIED, 0).into(), None, buffers, 0)
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    #[inline]
+    pub fn activity(&self) -> Option<&Activity> {
+        self.activity.get().map(Box::as_ref)
     }
 
     pub fn is_the_broker(&self) -> bool {
@@ -136,6 +153,9 @@ impl Connection {
     pub fn disconnect(&self, cause: Cause, cx: &Context) {
         let mut output = self.output();
         let cause = output.outbox.closed_for().unwrap_or(cause);
+        if let Some(activity) = self.activity() {
+            activity.abandoned(output.outbox.bytes());
+        }
         let (sent, lost) = output.outbox.close(cause);
         let socket = output.socket.take();
         let waiting = output.line.dismiss();

@@ -23,6 +23,7 @@ use crate::shutdown::Shutdown;
 use crate::stats::Stats;
 use crate::system::{Mailbox, Outgoing};
 use crate::topics::{QUEUE_MEMORY_DIVISOR, Reservation, Topics};
+use crate::watch::Ledger;
 
 pub(crate) type Subscription = routing::Subscription<Arc<Connection>>;
 
@@ -46,6 +47,8 @@ pub(crate) struct Hub {
     pub reclaimer: Reclaimer,
     pub shutdown: Shutdown,
     pub mailbox: Mailbox,
+    /// There is one if there is a monitoring port.
+    pub ledger: Option<Ledger>,
     outgoing: Outgoing,
 }
 
@@ -76,6 +79,7 @@ impl Hub {
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
             mailbox: Mailbox::default(),
+            ledger: config.http_port.map(|_| Ledger::default()),
             limits: config.limits.clone(),
         })
     }

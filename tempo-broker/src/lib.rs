@@ -40,6 +40,7 @@ mod system;
 mod timers;
 mod topics;
 mod transport;
+mod watch;
 mod worker;
 
 pub use broker::{Broker, StartError};

@@ -36,6 +36,8 @@ fn every_key_is_read() {
     let text = r#"
         host = "::1"
         port = -1
+        http_port = 8222
+        http_host = "localhost"
         allow_anonymous = true
         login_timeout = "3s"
         workers = 3
@@ -84,6 +86,8 @@ fn every_key_is_read() {
         websocket: None,
         host: "::1".parse().unwrap(),
         port: 0,
+        http_port: Some(8222),
+        http_host: Some([127, 0, 0, 1].into()),
         allow_anonymous: true,
         login_timeout: Duration::from_secs(3),
         users: Vec::new(),

@@ -60,15 +60,15 @@ impl Logins {
         self.are_needed().then(|| Box::new(Pass::new(self.users.has_nkeys(), deadline)))
     }
 
-    /// The user that a password or a token proves. It blocks, so it is not for workers to call.
-    #[allow(dead_code)]
-    pub fn check(&self, credentials: Credentials) -> Option<Arc<User>> {
-        let (sender, outcome) = mpsc::channel();
+    /// The user that a password or a token proves, for the monitoring port's runtime.
+    pub async fn check(&self, credentials: Credentials) -> Option<Arc<User>> {
+        let (sender, outcome) = tokio::sync::oneshot::channel();
         let credentials = Credentials { nkey: None, ..credentials };
         let pass = self.pass(time::now())?;
-        self.begin(credentials, &pass, move |outcome| drop(sender.send(outcome)))
-            .or_else(|| outcome.recv_timeout(self.timeout).ok())?
-            .ok()
+        match self.begin(credentials, &pass, move |outcome| drop(sender.send(outcome))) {
+            Some(outcome) => outcome.ok(),
+            None => tokio::time::timeout(self.timeout, outcome).await.ok()?.ok()?.ok(),
+        }
     }
 
     /// The user that a client's certificate stands for, if any.

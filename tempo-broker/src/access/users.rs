@@ -47,6 +47,7 @@ impl Users {
     /// Fetches the secrets of a valid configuration, and refuses one that is open by mistake.
     pub fn load(config: &Config) -> Result<Self, ConfigError> {
         check_exposure(config).map_err(ConfigError::new)?;
+        check_monitoring(config).map_err(ConfigError::new)?;
         let mut users = Self { salt: super::pass::random(), ..Self::default() };
         let mut tokens = HashSet::new();
         for entry in &config.users {
@@ -160,6 +161,20 @@ impl Users {
             Credentials { auth_token, .. } => auth_token.as_deref().map(Claim::Token),
         }
     }
+}
+
+/// A client certificate is a login that the monitoring port cannot ask for.
+fn check_monitoring(config: &Config) -> Result<(), String> {
+    let needs_certificates = config.tls.as_ref().is_some_and(|tls| tls.verify);
+    let is_open = config.http_port.is_some() && config.users.is_empty();
+    if needs_certificates && is_open && config.http_host.is_none() {
+        return Err(
+            "clients need a certificate, but the monitoring port would need no login; add \
+                    a [[user]], or open it to this machine alone with http_host = \"127.0.0.1\""
+                .to_owned(),
+        );
+    }
+    Ok(())
 }
 
 fn check_exposure(config: &Config) -> Result<(), String> {

@@ -58,6 +58,12 @@ pub struct Config {
     /// The port to listen on; 0 takes any free one.
     #[serde(deserialize_with = "values::port")]
     pub port: u16,
+    /// The port for monitoring over HTTP; 0 takes any free one. With `None` there is no monitoring.
+    #[serde(deserialize_with = "values::optional_port")]
+    pub http_port: Option<u16>,
+    /// A loopback address for that port, to keep it off the network. With `None` it is on `host`.
+    #[serde(deserialize_with = "values::optional_host")]
+    pub http_host: Option<IpAddr>,
     /// Whether clients beyond loopback may connect although there are no `users`.
     pub allow_anonymous: bool,
     /// How long a client has to log in. Default: 5 seconds.
@@ -127,6 +133,8 @@ impl Default for Config {
         Self {
             host: Ipv4Addr::LOCALHOST.into(),
             port: 4222,
+            http_port: None,
+            http_host: None,
             allow_anonymous: false,
             login_timeout: Duration::from_secs(5),
             users: Vec::new(),

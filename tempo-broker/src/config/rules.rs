@@ -73,6 +73,12 @@ impl Rules<'_> {
             let message = "login_timeout must be from 1ms to 24h".to_owned();
             return self.reject(Place::Top("login_timeout"), message);
         }
+        if let Some(other) = self.config.http_host.filter(|it| !it.is_loopback()) {
+            let message = format!(
+                "http_host {other} is not a loopback address; leave it out to monitor on `host`"
+            );
+            return self.reject(Place::Top("http_host"), message);
+        }
         let workers = self.config.workers.map_or(1, NonZeroUsize::get);
         if workers > MAX_WORKERS {
             let message = format!("workers is {workers}; it must be from 1 to {MAX_WORKERS}");

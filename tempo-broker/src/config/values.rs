@@ -46,6 +46,10 @@ pub(super) fn port<'de, D: Deserializer<'de>>(input: D) -> Result<u16, D::Error>
     })
 }
 
+pub(super) fn optional_port<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u16>, D::Error> {
+    port(input).map(Some)
+}
+
 pub(super) fn workers<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<NonZeroUsize>, D::Error> {

@@ -61,6 +61,24 @@ struct Shared {
     is_stopping: AtomicBool,
 }
 
+/// Lets another thread read what the topics were promised.
+pub(crate) struct Observer(Arc<Shared>);
+
+/// Lowers the priority of the calling thread.
+pub(crate) fn give_way_to_workers() {
+    // Elsewhere, niceness belongs to the whole process.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(NICENESS);
+}
+
+impl Observer {
+    /// The topics, and the percentage of the workers' time that can still be reserved.
+    pub fn promises(&self) -> (Vec<TopicStatus>, f64) {
+        let steward = self.0.steward.lock();
+        (steward.topics(), steward.roster().controller().allocation().free_share)
+    }
+}
+
 impl Control {
     /// Takes charge of a `hub` that has the reservations of `opening`.
     pub fn new(hub: Arc<Hub>, opening: Opening) -> Self {
@@ -82,6 +100,10 @@ impl Control {
         self.shared.steward.lock()
     }
 
+    pub fn observer(&self) -> Observer {
+        Observer(Arc::clone(&self.shared))
+    }
+
     /// Finishes the request in hand, and leaves the saved topics to the next broker.
     pub fn stop(&mut self) -> thread::Result<()> {
         self.shared.is_stopping.store(true, SeqCst);
@@ -94,9 +116,7 @@ impl Control {
 
 impl Shared {
     fn run(&self) {
-        // Elsewhere, niceness belongs to the whole process.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(NICENESS);
+        give_way_to_workers();
         let mut next_tick = Instant::now() + TICK;
         while !self.is_stopping.load(SeqCst) {
             let wait = next_tick.saturating_duration_since(Instant::now());

@@ -16,7 +16,7 @@ use super::roster::{Entry, Roster};
 use super::saved::{SavedTopicsError, TopicsFile};
 use crate::config::{Config, TopicConfig};
 use crate::hub::Hub;
-use crate::stats::{Cause, TopicStats};
+use crate::stats::TopicStats;
 
 pub(crate) struct Steward {
     hub: Arc<Hub>,
@@ -192,8 +192,6 @@ impl Steward {
 }
 
 fn reading(topic: &TopicStats) -> Reading {
-    let is_loss = |cause: &Cause| !matches!(cause, Cause::ClientLeft | Cause::Shutdown);
-    let lost = topic.dropped.iter().filter(|(cause, _)| is_loss(cause)).map(|(_, copies)| copies);
     Reading {
         work: Work {
             messages: topic.received as f64,
@@ -206,7 +204,7 @@ fn reading(topic: &TopicStats) -> Reading {
         },
         replies: topic.replies,
         time_used: topic.usage.time_used,
-        dropped: topic.shed + lost.sum::<u64>(),
+        dropped: topic.lost(),
         conforming: topic.usage.conforming,
         stable: topic.usage.stable,
     }

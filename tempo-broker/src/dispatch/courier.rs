@@ -79,6 +79,9 @@ impl Courier {
             let (connection, (messages, bytes)) = (parcel.connection, parcel.contents());
             copies += messages;
             copied_bytes += if messages > 0 { bytes } else { 0 };
+            if let Some(activity) = connection.activity() {
+                activity.was_sent(messages, bytes, cx.now);
+            }
             self.gathered += bytes;
             self.fresh += bytes;
             let mut output = connection.output();

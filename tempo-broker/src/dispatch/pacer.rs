@@ -74,7 +74,11 @@ impl Pacer {
         cx: &mut Context,
     ) -> Option<Nanos> {
         self.has_news = false;
-        let standing = self.weigh(publisher, self.laggards.front()?.topic, demand, cx);
+        let first = self.laggards.front()?;
+        if let Some(pause) = &self.pause {
+            first.count_pause(publisher, cx.now.saturating_sub(pause.since), cx);
+        }
+        let standing = self.weigh(publisher, first.topic, demand, cx);
         let has_paused = self.pause.is_some();
         self.end_pause_if_due(standing, cx);
         if self.pause.is_none() {
@@ -187,6 +191,13 @@ impl Laggard {
         let (place, ahead) = self.subscriber.output().line.join(self.topic, cx.task.clone());
         let length = if harm == Harm::Nobody { PAUSE * (1 + ahead as Nanos) } else { PAUSE };
         Pause { place, since: cx.now, until: cx.now + length.min(LONGEST_PAUSE) }
+    }
+
+    fn count_pause(&self, publisher: &Connection, time: Nanos, cx: &Context) {
+        cx.topics()[self.topic].counters.paused.add(time as usize);
+        if let Some(activity) = publisher.activity() {
+            activity.waited_for(&self.subscriber, self.topic, time, cx.now);
+        }
     }
 
     /// Its backlog, once the lanes that drop their oldest have made room.

@@ -143,7 +143,7 @@ impl Flows {
         };
         let (topic, bytes, was_full) =
             (&cx.topics()[term.topic], outlet.staged_bytes(), outlet.has_refused());
-        outlet.seal(topic, options, self.leash.clone(), cx);
+        outlet.seal(topic, publisher, options, self.leash.clone(), cx);
         let had_to_shed = outlet.push(topic, cx);
         if outlet.has_refused() && !was_full {
             self.full.push(term);

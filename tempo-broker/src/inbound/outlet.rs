@@ -121,13 +121,20 @@ impl Outlet {
     }
 
     /// Makes a run of what is staged, to be [pushed](Self::push).
-    pub fn seal(&mut self, topic: &Topic, options: Options, leash: Leash, cx: &Context) {
+    pub fn seal(
+        &mut self,
+        topic: &Topic,
+        publisher: &Connection,
+        options: Options,
+        leash: Leash,
+        cx: &Context,
+    ) {
         let (mut frames, intake) = (mem::take(&mut self.staged), mem::take(&mut self.intake));
         self.last_len = frames.len();
         if frames.capacity() > 2 * frames.len() {
             frames.shrink_to_fit();
         }
-        topic.count_received(&intake, cx.now);
+        topic.count_received(&intake, publisher, cx.now);
         // Every publisher may have runs beyond a full queue. They are not set aside, so they draw
         // on the common budget, which stops large reads when it is used up.
         let budget = if topic.queue.is_exhausted() { &cx.hub.buffers } else { &topic.queue };

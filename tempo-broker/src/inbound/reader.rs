@@ -235,6 +235,9 @@ impl Reader {
     }
 
     fn expel(&mut self, violation: Violation) {
+        if let Some(activity) = self.session.connection.activity() {
+            activity.violated(violation);
+        }
         let client = &self.session.connection;
         let cause = if violation.is_of_login() {
             tracing::warn!(%client, "Login refused: {violation}");
@@ -333,6 +336,9 @@ impl Reader {
 
     fn begin_closing(&mut self, cause: Cause, last_word: Option<&[u8]>, cx: &mut Context) -> Next {
         cx.hub.shutdown.source_ended();
+        if let Some(ledger) = &cx.hub.ledger {
+            ledger.close(&self.session.connection, cause, cx.now);
+        }
         self.input.discard();
         if let Some(frame) = last_word {
             self.session.courier.send_after_all(&self.session.connection, frame, cx);

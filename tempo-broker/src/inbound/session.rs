@@ -167,7 +167,7 @@ impl Session {
             };
             input = &input[taken..];
         };
-        cx.topic.count_received(&intake, cx.now);
+        cx.topic.count_received(&intake, &publisher, cx.now);
         router.commit(&mut self.courier, cx);
         let consumed = portion.bytes().len() - input.len();
         Applied { consumed, direct, term, direct_messages: intake.messages, staged, staging, stop }
@@ -306,9 +306,12 @@ impl Session {
     }
 
     fn connect(&mut self, json: &[u8]) -> Result<(), Violation> {
-        let Connect { options, name } = Connect::parse(json, self.options)?;
+        let Connect { options, name, lang, version } = Connect::parse(json, self.options)?;
         (self.options, self.has_connected) = (options, true);
         self.connection.wants_headers.store(options.headers, Relaxed);
+        if let Some(activity) = self.connection.activity() {
+            activity.introduced(lang.as_deref(), version.as_deref());
+        }
         if let Some(name) = name {
             self.connection.name.get_or_init(|| name.chars().take(MAX_NAME).collect());
         }

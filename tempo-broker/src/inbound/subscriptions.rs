@@ -58,6 +58,9 @@ impl Subscriptions {
         });
         let new = new.ok_or(reply::INVALID_SUBJECT)?;
 
+        if let Some(activity) = owner.activity() {
+            activity.subscribed(&new, cx.now);
+        }
         self.memory.resize(memory);
         self.by_sid.insert(sid.into(), new);
         Ok(())
@@ -104,6 +107,9 @@ impl Subscriptions {
         let hub = cx.hub;
         cx.as_unreserved(|| hub.subscriptions.unsubscribe(old, &rcu::pin()));
         cx.spend(cost::RECEIVER);
+        if let Some(activity) = old.subscriber.activity() {
+            activity.unsubscribed(old);
+        }
         self.memory.resize(self.memory.bytes() - old.memory());
         self.by_sid.remove(&*old.sid);
     }

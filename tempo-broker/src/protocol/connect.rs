@@ -6,8 +6,7 @@ use super::parser::json_object;
 use super::violation::Violation;
 
 /// Fields that are no options, but whose type nats-server checks all the same.
-const UNUSED_TEXT_FIELDS: [&str; 8] =
-    ["lang", "version", "user", "pass", "auth_token", "nkey", "sig", "jwt"];
+const UNUSED_TEXT_FIELDS: [&str; 6] = ["user", "pass", "auth_token", "nkey", "sig", "jwt"];
 
 /// How a client wants to be treated. The default holds until its first `CONNECT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +45,10 @@ pub struct Connect {
     pub options: Options,
     /// What the client calls itself. It can hold any character, so escape it before showing it.
     pub name: Option<String>,
+    /// The language of its library, as untrusted as the name.
+    pub lang: Option<String>,
+    /// The version of that library.
+    pub version: Option<String>,
 }
 
 impl Connect {
@@ -70,6 +73,8 @@ impl Connect {
         };
         let protocol = fields.get("protocol", Value::as_i64)?;
         let name = text("name")?.map(str::to_owned);
+        let (lang, version) =
+            (text("lang")?.map(str::to_owned), text("version")?.map(str::to_owned));
         let wants_account = text("account")?.is_some() | flag("new_account")?.unwrap_or(false);
         flag("tls_required")?;
         for field in UNUSED_TEXT_FIELDS {
@@ -88,7 +93,7 @@ impl Connect {
         if options.no_responders && !options.headers {
             return Err(Violation::NoRespondersWithoutHeaders);
         }
-        Ok(Self { options, name })
+        Ok(Self { options, name, lang, version })
     }
 }
 
@@ -170,7 +175,8 @@ mod tests {
             no_responders: true,
             protocol: 1,
         };
-        assert_eq!(connect, Ok(Connect { options, name: Some("billing".into()) }));
+        let (name, lang) = (Some("billing".into()), Some("go".into()));
+        assert_eq!(connect, Ok(Connect { options, name, lang, version: None }));
     }
 
     #[test]
@@ -178,7 +184,7 @@ mod tests {
         let current = Options { verbose: false, headers: true, protocol: 1, ..Options::default() };
         for json in ["{}", "null", r#"{"verbose":null,"name":""}"#, r#"{"new":[1,{}]} "#] {
             let connect = Connect::parse(json.as_bytes(), current);
-            assert_eq!(connect, Ok(Connect { options: current, name: None }), "{json}");
+            assert_eq!(connect.map(|it| (it.options, it.name)), Ok((current, None)), "{json}");
         }
     }
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 /// The nats-server release whose behaviour Tempo follows. Clients switch features on by this number.
-const NATS_VERSION: &str = "2.15.1";
+pub(crate) const NATS_VERSION: &str = "2.15.1";
 
 /// What the broker tells clients about itself.
 #[derive(Clone, Debug)]
@@ -42,6 +42,10 @@ impl Info {
     /// The same broker, as the clients of one of its ports see it.
     pub(crate) fn at_port(&self, local: SocketAddr, security: Security) -> Self {
         Self { local, security, ..self.clone() }
+    }
+
+    pub(crate) fn server_id(&self) -> &str {
+        &self.server_id
     }
 
     /// The whole line for one client.

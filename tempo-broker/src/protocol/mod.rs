@@ -15,8 +15,8 @@ mod violation;
 pub(crate) use canonical::publish as usual_publish;
 pub use connect::{Connect, Credentials, Options};
 pub use frame::{FrameLimits, Op, Parsed, Publish};
-pub(crate) use info::Security;
 pub use info::{Challenge, Info};
+pub(crate) use info::{NATS_VERSION, Security};
 pub(crate) use message::whole_messages;
 pub use violation::Violation;
 

@@ -52,6 +52,16 @@ impl<S> Subscription<S> {
         self.queue.as_deref()
     }
 
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    /// The messages that it has had, and how many it gets in all if that is limited.
+    pub fn progress(&self) -> (u64, Option<u64>) {
+        let limit = self.limit.load(Relaxed);
+        (self.delivered.load(Relaxed).min(limit), Some(limit).filter(|&limit| limit != UNLIMITED))
+    }
+
     /// Roughly what one takes, with its place in the table if no other shares that.
     pub fn memory_for(pattern: &[u8], queue: Option<&[u8]>, sid: &[u8]) -> usize {
         let nodes =

@@ -28,8 +28,14 @@ pub(crate) struct Table<S> {
     /// The other patterns, one level for each token.
     wild: Node<S>,
     hasher: RandomState,
-    /// Counts the changes, and makes writers take turns.
-    changes: Mutex<u64>,
+    /// Its lock makes writers take turns.
+    changes: Mutex<Changes>,
+}
+
+#[derive(Default)]
+struct Changes {
+    added: u64,
+    removed: u64,
 }
 
 struct Node<S> {
@@ -47,7 +53,7 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
 
     pub fn new() -> Self {
         let (exact, wild) = (Node::new(), Node::new());
-        Self { exact, wild, hasher: RandomState::default(), changes: Mutex::new(0) }
+        Self { exact, wild, hasher: RandomState::default(), changes: Mutex::default() }
     }
 
     /// Adds a subscription, unless its pattern is not valid.
@@ -65,7 +71,7 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
             return None;
         }
         let mut changes = self.changes.lock();
-        let new = Arc::new(Subscription::new(subscriber, pattern, queue, sid, *changes));
+        let new = Arc::new(Subscription::new(subscriber, pattern, queue, sid, changes.added));
         self.change(&new, &mut changes, Some(&new), pin);
         Some(new)
     }
@@ -74,6 +80,12 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
     pub fn unsubscribe(&self, old: &Subscription<S>, pin: &Pin) {
         old.set_limit(0);
         self.change(old, &mut self.changes.lock(), None, pin);
+    }
+
+    /// How many subscriptions have been added, and how many removed.
+    pub fn turnover(&self) -> (u64, u64) {
+        let changes = self.changes.lock();
+        (changes.added, changes.removed)
     }
 
     /// Replaces `found` with the audiences for `subject`, whose tokens are all taken literally.
@@ -130,7 +142,7 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
     fn change(
         &self,
         subscription: &Subscription<S>,
-        changes: &mut u64,
+        changes: &mut Changes,
         member: Option<&Arc<Subscription<S>>>,
         pin: &Pin,
     ) {
@@ -145,8 +157,11 @@ impl<S: Clone + Send + Sync + 'static> Table<S> {
         } else {
             self.change_below(&self.exact, &mut iter::once(pattern), &replace, pin);
         }
-        *changes += 1;
-        if changes.is_multiple_of(CHANGES_PER_COLLECTION) {
+        match member {
+            Some(_) => changes.added += 1,
+            None => changes.removed += 1,
+        }
+        if (changes.added + changes.removed).is_multiple_of(CHANGES_PER_COLLECTION) {
             pin.collect();
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tempo_core::Usage;
@@ -43,6 +44,8 @@ pub(crate) struct Counters {
     pub batches: Counter,
     pub writes: Counter,
     pub delivered: Counter,
+    /// In nanoseconds.
+    pub paused: Counter,
     losses: Mutex<Losses>,
 }
 
@@ -72,7 +75,7 @@ impl Losses {
 pub(crate) struct Intake {
     pub messages: usize,
     replies: usize,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Intake {
@@ -86,7 +89,10 @@ impl Intake {
 }
 
 impl Topic {
-    pub(crate) fn count_received(&self, intake: &Intake, now: Nanos) {
+    pub(crate) fn count_received(&self, intake: &Intake, publisher: &Connection, now: Nanos) {
+        if let Some(activity) = publisher.activity() {
+            activity.published(intake, self.id, now);
+        }
         self.counters.received.add(intake.messages);
         self.counters.received_bytes.add(intake.bytes);
         self.counters.replies.add(intake.replies);
@@ -145,7 +151,7 @@ impl Counters {
         }
     }
 
-    fn counts(&self) -> [&Counter; 10] {
+    fn counts(&self) -> [&Counter; 11] {
         let Self {
             received,
             received_bytes,
@@ -157,6 +163,7 @@ impl Counters {
             writes,
             delivered,
             batches,
+            paused,
             losses: _,
         } = self;
         [
@@ -170,6 +177,7 @@ impl Counters {
             writes,
             delivered,
             batches,
+            paused,
         ]
     }
 }
@@ -212,6 +220,7 @@ impl TopicStats {
             writes: counters.writes.get(),
             batches: counters.batches.get(),
             delivered: counters.delivered.get(),
+            time_paused: Duration::from_nanos(counters.paused.get()),
             dropped,
             disconnections,
         }

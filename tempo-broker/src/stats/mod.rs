@@ -4,6 +4,7 @@ mod counters;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use tempo_core::Usage;
 
@@ -73,9 +74,22 @@ pub struct TopicStats {
     pub delivered: u64,
     /// Copies that were not.
     pub dropped: BTreeMap<Cause, u64>,
+    /// How long its publishers have been paused for subscribers that were behind, all added up.
+    pub time_paused: Duration,
     /// Connections that the broker closed. One counts for each topic that lost copies with it,
     /// or else as unreserved.
     pub disconnections: BTreeMap<Cause, u64>,
+}
+
+impl TopicStats {
+    /// The messages and copies that were dropped while somebody still wanted them.
+    pub(crate) fn lost(&self) -> u64 {
+        let losses = self
+            .dropped
+            .iter()
+            .filter(|(cause, _)| !matches!(cause, Cause::ClientLeft | Cause::Shutdown));
+        self.shed + losses.map(|(_, copies)| copies).sum::<u64>()
+    }
 }
 
 /// Why copies were dropped or a connection was closed.

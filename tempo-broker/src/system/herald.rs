@@ -89,7 +89,7 @@ impl Herald {
     fn route(&mut self, frame: &Frame, scratch: &mut Scratch, cx: &mut Context) {
         let (message, mut intake) = (frame.message(), Intake::default());
         intake.add(&message, 1, false);
-        cx.topic.count_received(&intake, cx.now);
+        cx.topic.count_received(&intake, &self.publisher, cx.now);
         let (options, term) = (Options::default(), cx.topic.term);
         let mut router = Router::new(&self.publisher, options, term, None, &mut scratch.desk, cx);
         router.publish(&message, &frame.bytes, cx);

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use tempo_core::Settings;
 
 use super::*;
+use crate::budget::Budget;
 use crate::config::{TopicConfig, WhenSlow};
+use crate::connection::Connection;
 use crate::protocol::Publish;
 use crate::stats::Intake;
 
@@ -41,7 +43,7 @@ fn receive(topic: &Topic, messages: usize, is_reply: bool, now: Nanos) {
     let message = Publish { line: &[], subject: &[], reply: None, header_len: None, body: b"\r\n" };
     let mut intake = Intake::default();
     intake.add(&message, messages, is_reply);
-    topic.count_received(&intake, now);
+    topic.count_received(&intake, &Connection::of_the_broker(&Budget::new(0)), now);
 }
 
 #[test]
