@@ -21,6 +21,8 @@ use crate::job::{MAX_TRANSFER, cost};
 pub(super) const MAX_PLAINTEXT: usize = 1 << 14;
 const HEADER: usize = 5;
 const MAX_RECORD: usize = HEADER + MAX_PLAINTEXT + 2048;
+/// rustls refuses a longer handshake message.
+const MAX_JOINED: usize = 64 << 10;
 
 /// Half a plain read, which leaves the turn about as much for routing it.
 const MAX_READ: usize = MAX_TRANSFER / 2;
@@ -140,6 +142,8 @@ pub(super) struct Decrypter {
     ciphertext: Vec<u8>,
     /// What the session holds of the latest record.
     plaintext: usize,
+    /// The records since the last with plaintext, which the session may be joining into one message.
+    joined: usize,
     has_begun: bool,
 }
 
@@ -150,7 +154,7 @@ impl Decrypter {
     }
 
     pub fn memory(&self) -> usize {
-        self.ciphertext.capacity() + self.plaintext
+        self.ciphertext.capacity() + self.plaintext + self.joined
     }
 
     /// Reads the socket once at most. Returns what came, and the end if that is right behind it.
@@ -203,6 +207,8 @@ impl Decrypter {
             *input = &input[record.len()..];
             received.cost += cost::RECORD + record.len() * cost::ENCRYPTED_BYTE;
             self.plaintext = tls.decrypt(record)?;
+            self.joined =
+                if self.plaintext > 0 { 0 } else { MAX_JOINED.min(self.joined + record.len()) };
         }
     }
 }

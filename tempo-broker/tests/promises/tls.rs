@@ -61,6 +61,18 @@ fn a_handshake_has_a_time_limit() {
 }
 
 #[test]
+fn an_unfinished_handshake_counts_against_the_memory() {
+    let fixture = start(Pki::new().server());
+    let mut tcp = greeted(&fixture);
+    // Two records of 16 KiB, which begin a ClientHello of 60 KiB.
+    let record = [&[22, 3, 1, 64, 0, 1, 0, 240, 0][..], &[0; (16 << 10) - 4]].concat();
+    tcp.write_all(&record.repeat(2)).unwrap();
+    fixture.wait_until(|stats| stats.buffered_bytes >= 32 << 10);
+    drop(tcp);
+    fixture.audit([]);
+}
+
+#[test]
 fn verify_lets_in_only_certificates_of_the_authority() {
     let (pki, stranger) = (Pki::new(), Pki::new());
     let fixture =

@@ -8,7 +8,7 @@ use tempo_broker::{Cause, Config, TlsConfig, WebSocketConfig, WhenSlow};
 
 use crate::carrier::{Framed, Stream, encrypt, read_line, upgrade};
 use crate::client::Client;
-use crate::fixture::{Fixture, KIB, MIB, config, disconnections};
+use crate::fixture::{Fixture, KIB, MIB, PATIENCE, config, disconnections};
 use crate::pki::Pki;
 use crate::traffic::{PER_MIB, numbers, payload};
 
@@ -30,7 +30,7 @@ struct Bed {
 impl Bed {
     fn start(way: Way, config: Config) -> Self {
         let pki = Pki::new();
-        let timeout = crate::fixture::PATIENCE;
+        let timeout = PATIENCE;
         let tls = TlsConfig { handshake_first: way == Way::Tls12First, timeout, ..pki.server() };
         let websocket =
             Some(WebSocketConfig { handshake_timeout: timeout, ..WebSocketConfig::new(0) });
@@ -121,7 +121,7 @@ fn a_topic_overtakes_a_backlog(way: Way) {
 
 fn shutdown_delivers_the_backlog(way: Way) {
     let mut config = config(&[]);
-    config.limits.shutdown_deadline = crate::fixture::PATIENCE;
+    config.limits.shutdown_deadline = PATIENCE;
     let bed = Bed::start(way, config);
     let (mut publisher, mut subscriber) = (bed.client(), bed.subscriber("a"));
     publisher.publish_bulk("a", 8 * PER_MIB);

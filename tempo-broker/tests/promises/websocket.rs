@@ -11,8 +11,9 @@ use tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tungstenite::{Message, WebSocket};
 
 use crate::carrier::{read_line, upgrade};
-use crate::fixture::{Fixture, PATIENCE, config};
+use crate::fixture::{Fixture, KIB, PATIENCE, config, disconnections};
 use crate::pki::Pki;
+use crate::traffic::PER_MIB;
 
 const REQUEST: &str = "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
     Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
@@ -130,7 +131,24 @@ fn fragments_pings_and_close_are_understood() {
 
     assert_eq!(subscriber.message().payload, b"hello");
     let stats = fixture.wait_until(|stats| stats.connections == 1);
-    assert_eq!(crate::fixture::disconnections(&stats), []);
+    assert_eq!(disconnections(&stats), []);
+}
+
+#[test]
+fn pings_that_nobody_reads_take_no_memory_and_the_last_is_answered() {
+    let fixture = Fixture::start(allowing(&[]));
+    let (mut publisher, mut socket) = (fixture.client(), greeted(&fixture));
+    socket.send(Message::binary("CONNECT {\"verbose\":false}\r\nSUB a 1\r\nPING\r\n")).unwrap();
+    assert_eq!(socket.read().unwrap(), Message::binary("PONG\r\n"));
+    publisher.publish_bulk("a", 4 * PER_MIB);
+    publisher.flush();
+    let before = fixture.stats().buffered_bytes;
+    for _ in 0..20_000 {
+        socket.send(Message::Ping(vec![0; 125].into())).unwrap();
+    }
+    socket.send(Message::Ping("last".into())).unwrap();
+    assert!(fixture.stats().buffered_bytes < before + 128 * KIB);
+    while socket.read().unwrap() != Message::Pong("last".into()) {}
 }
 
 #[test]
