@@ -60,6 +60,24 @@ fn it_names_the_culprits_and_shows_their_markup_as_text() {
 }
 
 #[test]
+#[ignore = "needs Chromium; run scripts/test"]
+fn it_works_behind_a_login() {
+    let broker = Watched::tempo("[[user]]\nname = 'ann'\npassword = 'secret'");
+    let (document, _) = render(&format!("http://ann:secret@{}/", broker.http));
+    assert!(part(&document, "topics").contains(">unreserved<"), "{document}");
+}
+
+#[test]
+fn a_topic_at_its_cap_is_not_said_to_keep_up() {
+    let broker =
+        Watched::tempo("[[topic]]\nname = 'a'\nsubjects = ['a']\nshare = 50\nrate_limit = 10");
+    broker.flood("eager", "a");
+    broker.once("/overview", |page| {
+        page["topics"][0]["state"] == "capped" && page["troubled_topics"] == 0
+    });
+}
+
+#[test]
 fn its_policy_allows_nothing_inline_or_from_elsewhere() {
     let head = Watched::tempo("").get("/").head;
     assert!(

@@ -34,6 +34,7 @@ const STATES = /** @type {const} */ ({
   dropping: ['Losing messages', 'bad'],
   paused: ['Waiting for a subscriber', 'warn'],
   flooding: ['Over its share', 'warn'],
+  capped: ['At its cap', 'warn'],
   queueing: ['Queueing', 'warn'],
   kept: ['Keeping up', 'good'],
   idle: ['Idle', 'quiet'],

@@ -18,6 +18,7 @@ pub(super) enum State {
     Dropping,
     Paused,
     Flooding,
+    Capped,
     Queueing,
     Kept,
     Idle,
@@ -64,11 +65,14 @@ impl Interval<'_> {
         let used = growth(|it| time::nanos(it.usage.time_used)) / 1e9;
         let waited = growth(|it| time::nanos(it.usage.time_waited)) / 1e9;
         let turns = growth(|it| it.usage.turns);
+        let has_cap =
+            promise.is_some_and(|it| it.rate_limit.is_some() || it.bandwidth_limit.is_some());
         let state = match () {
             _ if promise.is_some_and(|promise| !promise.guaranteed) => State::NotGuaranteed,
             _ if drop_rate > 0.0 => State::Dropping,
             _ if paused > NOTABLE_PAUSE => State::Paused,
             _ if !stats.usage.conforming => State::Flooding,
+            _ if has_cap && stats.queued_bytes > 0 => State::Capped,
             _ if rate == 0.0 && stats.queued_bytes == 0 => State::Idle,
             _ if !stats.usage.stable => State::Queueing,
             _ => State::Kept,
