@@ -66,7 +66,7 @@ pub struct Serve {
 const EXAMPLES: &str = "\
 On SIGINT or SIGTERM the broker delivers the messages it has accepted, then exits.
 On SIGUSR2 it first stops listening, and sends its clients away gradually.
-On SIGHUP it reloads the topics of its file.
+On SIGHUP it reloads the topics and users of its file.
 
 Examples:
   tempo serve
@@ -116,7 +116,7 @@ impl Serve {
         loop {
             signal.recv().await;
             match self.reload(broker) {
-                Ok(()) => info!("Reloaded the topics"),
+                Ok(()) => info!("Reloaded the topics and users"),
                 Err(why) => error!("Cannot reload, and nothing has changed: {why:#}"),
             }
         }

@@ -203,14 +203,22 @@ impl Broker {
         self.control.steward().events()
     }
 
-    /// Replaces the configuration's topics by those of `config`, under traffic, or changes nothing.
-    /// Topics that were added at run time stay. Its other settings must be as they were.
+    /// Replaces the configuration's topics and users by those of `config`, or changes nothing.
+    /// Topics that were added at run time stay, and so do the clients of users that are unchanged.
+    /// Its other settings must be as they were.
     pub fn reload(&self, config: &Config) -> Result<(), ReloadError> {
         config.validate()?;
         if control::fixed_part(config) != self.fixed {
             return Err(ReloadError::NeedsRestart);
         }
-        self.control.steward().reload(config)
+        // Its lock keeps two reloads apart.
+        let mut steward = self.control.steward();
+        let users = self.hub.logins.successors(config)?;
+        steward.reload(config)?;
+        if self.hub.logins.replace(users) {
+            shutdown::wake_everybody(&self.hub, &self.acceptor);
+        }
+        Ok(())
     }
 
     /// Stops listening, tells the clients to move, and closes those that stay, one by one over

@@ -4,6 +4,7 @@ mod administrators;
 mod clients;
 mod logins;
 mod permissions;
+mod reload;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,14 +1,18 @@
 //! Decides logins, and does what is slow about that on threads that yield to the workers.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 use std::{io, thread};
 
+use parking_lot::RwLock;
 use tempo_core::time::{self, Nanos, nanos};
 
 use super::users::Glance;
 use super::{Pass, User, Users};
+use crate::config::{Config, ConfigError};
 use crate::connection::Connection;
 use crate::control::yield_to_everybody;
 use crate::protocol::{Credentials, Violation};
@@ -21,7 +25,9 @@ pub(super) type Outcome = Result<Arc<User>, Violation>;
 type Check = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Logins {
-    users: Arc<Users>,
+    users: RwLock<Arc<Users>>,
+    /// It stays set after a reload, for the connections that are still closing.
+    screens_deliveries: AtomicBool,
     timeout: Duration,
     /// `None` if nobody has to log in.
     checkers: Option<Checkers>,
@@ -42,7 +48,25 @@ impl Logins {
                 signatures: checker("tempo-nkeys")?,
             }),
         };
-        Ok(Self { users: Arc::new(users), timeout, checkers })
+        let screens_deliveries = users.screens_deliveries.into();
+        Ok(Self { users: Arc::new(users).into(), screens_deliveries, timeout, checkers })
+    }
+
+    /// The users that would follow the present ones under `config`.
+    pub fn successors(&self, config: &Config) -> Result<Users, ConfigError> {
+        self.users().followed_by(config)
+    }
+
+    /// Takes on [`successors`](Self::successors). Says whether that has revoked anybody.
+    pub fn replace(&self, next: Users) -> bool {
+        self.screens_deliveries.fetch_or(next.screens_deliveries, SeqCst);
+        let next = Arc::new(next);
+        let earlier = std::mem::replace(&mut *self.users.write(), Arc::clone(&next));
+        earlier.give_way_to(&next)
+    }
+
+    fn users(&self) -> Arc<Users> {
+        Arc::clone(&self.users.read())
     }
 
     pub fn are_needed(&self) -> bool {
@@ -51,13 +75,13 @@ impl Logins {
 
     /// Whether any user's permissions have a say in a delivery.
     pub fn screen_deliveries(&self) -> bool {
-        self.users.screens_deliveries
+        self.screens_deliveries.load(SeqCst)
     }
 
     /// The pass for a client that connects `now`, if it needs one.
     pub fn pass(&self, now: Nanos) -> Option<Box<Pass>> {
         let deadline = now + nanos(self.timeout);
-        self.are_needed().then(|| Box::new(Pass::new(self.users.has_nkeys(), deadline)))
+        self.are_needed().then(|| Box::new(Pass::new(self.users().has_nkeys(), deadline)))
     }
 
     /// The user that a password or a token proves, for the monitoring port's runtime.
@@ -74,7 +98,7 @@ impl Logins {
     /// The user that a client's certificate stands for, if any.
     pub(super) fn certified(&self, client: &Connection) -> Option<Arc<User>> {
         let socket = client.output().socket.clone()?;
-        self.users.certified(&socket.certified_names())
+        self.users().certified(&socket.certified_names())
     }
 
     /// Returns the outcome, or else has it handed to `later` on another thread.
@@ -85,12 +109,13 @@ impl Logins {
         later: impl FnOnce(Outcome) + Send + 'static,
     ) -> Option<Outcome> {
         let checkers = self.checkers.as_ref().expect("there are passes only if there are users");
-        let checker = match self.users.glance(&credentials) {
+        let (users, deadline) = (self.users(), pass.deadline);
+        let checker = match users.glance(&credentials) {
             Glance::Decided(user) => return Some(user.ok_or(Violation::WrongCredentials)),
             Glance::NeedsHashing => &checkers.hashes,
             Glance::NeedsSignatureCheck => &checkers.signatures,
         };
-        let (users, deadline) = (Arc::clone(&self.users), pass.deadline);
+
         let nonce = pass.challenge().nonce.unwrap_or_default().to_owned();
         let check = move || {
             later(match time::now() < deadline {

@@ -2,19 +2,29 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use data_encoding::BASE64URL_NOPAD;
 use nkeys::KeyPair;
 
 use super::permissions::Permissions;
 use super::verifier::{self, Fingerprint, Verifier};
-use crate::config::{Config, ConfigError, Secret, holder};
+use crate::config::{Config, ConfigError, Secret, UserConfig, holder};
 use crate::protocol::Credentials;
 
 pub(crate) struct User {
     pub name: Box<str>,
     pub is_admin: bool,
     pub(super) permissions: Permissions,
+    /// Set once a reload has removed or changed it. Its connections are woken afterwards.
+    is_revoked: AtomicBool,
+}
+
+impl User {
+    pub fn is_revoked(&self) -> bool {
+        self.is_revoked.load(SeqCst)
+    }
 }
 
 #[derive(Default)]
@@ -23,11 +33,15 @@ pub(crate) struct Users {
     tokens: Vec<(Verifier, Arc<User>)>,
     nkeys: HashMap<String, (KeyPair, Arc<User>)>,
     certificates: HashMap<String, Arc<User>>,
+    /// By name, each with its entry and a digest of its secret, by which a reload tells a change.
+    all: HashMap<String, (Definition, Arc<User>)>,
     salt: [u8; 16],
     /// The highest bcrypt cost of any password.
     password_cost: Option<u32>,
     pub(super) screens_deliveries: bool,
 }
+
+type Definition = (UserConfig, Option<Fingerprint>);
 
 /// What can be said of credentials in a microsecond or so.
 pub(super) enum Glance {
@@ -46,23 +60,37 @@ enum Claim<'a> {
 impl Users {
     /// Fetches the secrets of a valid configuration, and refuses one that is open by mistake.
     pub fn load(config: &Config) -> Result<Self, ConfigError> {
+        Self { salt: super::pass::random(), ..Self::default() }.followed_by(config)
+    }
+
+    /// The same, where a user that has not changed goes on as the one that it was.
+    pub(super) fn followed_by(&self, config: &Config) -> Result<Self, ConfigError> {
         check_exposure(config).map_err(ConfigError::new)?;
         check_monitoring(config).map_err(ConfigError::new)?;
-        let mut users = Self { salt: super::pass::random(), ..Self::default() };
+        let mut users = Self { salt: self.salt, ..Self::default() };
         let mut tokens = HashSet::new();
         for entry in &config.users {
             let permissions = Permissions::new(entry);
             users.screens_deliveries |= permissions.screens_deliveries();
-            let (name, is_admin) = (entry.name.as_str().into(), entry.admin);
-            let user = Arc::new(User { name, is_admin, permissions });
-            let reveal = |secret: &Secret| secret.reveal().map_err(|flaw| entry.error(&flaw));
+            let secret = entry.password.as_ref().or(entry.token.as_ref()).map(Secret::reveal);
+            let secret = secret.transpose().map_err(|flaw| entry.error(&flaw))?;
+            let definition =
+                (entry.clone(), secret.as_ref().map(|it| Fingerprint::of(it, &self.salt)));
+            let user = match self.all.get(&entry.name) {
+                Some((earlier, user)) if *earlier == definition => Arc::clone(user),
+                _ => {
+                    let (name, is_admin) = (entry.name.as_str().into(), entry.admin);
+                    Arc::new(User { name, is_admin, permissions, is_revoked: false.into() })
+                }
+            };
+            users.all.insert(entry.name.clone(), (definition, Arc::clone(&user)));
             let verifier =
                 |text| Verifier::new(text, &users.salt).map_err(|flaw| entry.error(&flaw));
-            if let Some(password) = &entry.password {
-                let verifier = verifier(reveal(password)?)?;
+            if let Some(password) = entry.password.as_ref().and(secret.clone()) {
+                let verifier = verifier(password)?;
                 users.password_cost = users.password_cost.max(verifier.cost());
                 users.passwords.insert(entry.name.clone(), (verifier, user));
-            } else if let Some(token) = entry.token.as_ref().map(reveal).transpose()? {
+            } else if let Some(token) = secret {
                 if !tokens.insert(token.clone()) {
                     return Err(entry.error("another user has that token"));
                 }
@@ -80,6 +108,14 @@ impl Users {
             }
         }
         Ok(users)
+    }
+
+    /// Revokes the users that `next` does not carry on. Says whether there were any.
+    pub(super) fn give_way_to(&self, next: &Self) -> bool {
+        let is_kept =
+            |name, user| next.all.get(name).is_some_and(|kept| Arc::ptr_eq(&kept.1, user));
+        let gone = self.all.iter().filter(|(name, (_, user))| !is_kept(*name, user));
+        gone.map(|(_, (_, user))| user.is_revoked.store(true, SeqCst)).count() > 0
     }
 
     pub(super) fn is_empty(&self) -> bool {

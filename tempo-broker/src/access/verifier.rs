@@ -19,6 +19,12 @@ impl Fingerprint {
     }
 }
 
+impl PartialEq for Fingerprint {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ct_eq(&other.0).into()
+    }
+}
+
 pub(super) struct Verifier {
     /// Of a hashed secret, this is known once somebody has given it. So a thousand clients that
     /// reconnect at once take one bcrypt between them.

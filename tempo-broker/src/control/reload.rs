@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::roster::Roster;
 use super::saved::SavedTopicsError;
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, UserConfig};
 
 /// Why a configuration was not reloaded. The broker goes on as it was.
 #[derive(Debug, thiserror::Error)]
@@ -14,7 +14,9 @@ pub enum ReloadError {
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// It changes a setting that holds until the broker stops.
-    #[error("it changes settings other than the topics, and those need a restart")]
+    #[error(
+        "it changes settings other than topics and users, or whether to log in, and those need a restart"
+    )]
     NeedsRestart,
     /// One of its topics, or one that was added at run time, would not be guaranteed.
     #[error("topic {topic:?} would not fit: {reason}")]
@@ -31,7 +33,9 @@ pub enum ReloadError {
 
 /// All of `config` that a reload must leave as it is.
 pub(crate) fn fixed_part(config: &Config) -> Config {
-    Config { topics: Vec::new(), ..config.clone() }
+    // Whether logins are needed at all is settled at the start.
+    let users = config.users.iter().take(1).map(|_| UserConfig::default()).collect();
+    Config { topics: Vec::new(), users, ..config.clone() }
 }
 
 /// The roster that follows `roster` under a validated `config`. It breaks no promise that stands,

@@ -11,6 +11,7 @@ use super::input::{Input, Rest};
 use super::keep_alive::{KeepAlive, Pulse};
 use super::opener::Opener;
 use super::session::{Applied, Session, Stop};
+use crate::access::User;
 use crate::connection::Connection;
 use crate::dispatch::Demand;
 use crate::job::Context;
@@ -148,6 +149,10 @@ impl Reader {
         // A client that can no longer be written to may still have published before it left.
         if let Some(cause) = output.outbox.closed_for().filter(|&why| why != Cause::ClientLeft) {
             self.stage = Stage::Finishing(cause, None);
+        } else if connection.user().is_some_and(User::is_revoked) {
+            // With no error, so that a client whose user has only changed connects again.
+            self.input.discard();
+            self.stage = Stage::Finishing(Cause::LoginRevoked, None);
         } else if shutdown.is_past_intake(cx.now) {
             self.stage = Stage::Finishing(Cause::Shutdown, None);
         } else if shutdown.has_begun() {

@@ -110,6 +110,8 @@ pub enum Cause {
     ProtocolViolation,
     /// A client did not log in.
     LoginFailed,
+    /// A reload removed or changed a client's user.
+    LoginRevoked,
     /// A client went away.
     ClientLeft,
     /// The broker sent a client away, in lame-duck mode.
@@ -128,6 +130,7 @@ impl fmt::Display for Cause {
             Self::StaleConnection => "stale connection",
             Self::ProtocolViolation => "protocol violation",
             Self::LoginFailed => "login failed",
+            Self::LoginRevoked => "login revoked",
             Self::ClientLeft => "client left",
             Self::LameDuck => "lame-duck mode",
             Self::Shutdown => "shutdown",
