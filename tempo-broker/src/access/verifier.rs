@@ -49,7 +49,7 @@ impl Verifier {
     }
 
     pub fn recognises(&self, given: Fingerprint) -> bool {
-        self.known.get().is_some_and(|known| known.0.ct_eq(&given.0).into())
+        self.known.get() == Some(&given)
     }
 
     /// Whether `secret` has the bcrypt hash. It takes tens of milliseconds or more.
