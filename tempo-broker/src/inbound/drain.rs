@@ -80,8 +80,8 @@ impl Drain {
             }
             // What has been accepted is delivered at a shutdown, however long the cap would take.
             match cx.topic.cap.as_ref().filter(|_| !cx.hub.shutdown.has_begun()) {
-                None => self.slot = Slot { at: 0, messages: run.messages },
-                Some(cap) if self.slot.messages == 0 => {
+                None => self.slot = Slot::free(run.messages),
+                Some(cap) if !cap.honours(self.slot) => {
                     self.slot = cap.book(run.messages, run.frames.len(), cx.now);
                 }
                 Some(_) => {}

@@ -30,12 +30,26 @@ pub(crate) struct Cap {
 pub(crate) struct Slot {
     pub at: Nanos,
     pub messages: usize,
+    /// What it was booked under.
+    ceiling: Ceiling,
+}
+
+impl Slot {
+    /// For `messages` that no cap holds back.
+    pub fn free(messages: usize) -> Self {
+        Self { messages, ..Self::default() }
+    }
 }
 
 impl Cap {
     /// There is none unless `ceiling` limits something.
     pub(super) fn new(ceiling: Ceiling) -> Option<Self> {
         (ceiling != Ceiling::default()).then(|| Self { ceiling, booked_until: AtomicU64::new(0) })
+    }
+
+    /// Whether `slot` has messages left, and was not booked under a cap that has been replaced.
+    pub fn honours(&self, slot: Slot) -> bool {
+        slot.messages > 0 && slot.ceiling == self.ceiling
     }
 
     /// Books the next slot for some of `messages`, which have `bytes` between them.
@@ -48,7 +62,7 @@ impl Cap {
         let start = |booked: Nanos| booked.max(now.saturating_sub(CATCH_UP));
         let booked =
             self.booked_until.update(Relaxed, Relaxed, |at| start(at).saturating_add(length));
-        Slot { at: start(booked), messages }
+        Slot { at: start(booked), messages, ceiling: self.ceiling }
     }
 }
 

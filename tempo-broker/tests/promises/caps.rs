@@ -56,6 +56,21 @@ fn a_cap_holds_up_no_other_topic_and_ends_with_its_own() {
 }
 
 #[test]
+fn a_raised_cap_frees_a_publisher_that_waits_under_the_old_one() {
+    let config = capped(Some(0.001), None);
+    let fixture = Fixture::start(config.clone());
+    let (mut publisher, mut subscriber) = (fixture.client(), fixture.subscriber("a.x"));
+    (0..10).for_each(|number| publisher.publish("a.x", &payload(number, 16)));
+    publisher.send();
+    assert_eq!(subscriber.message().number(), 0);
+
+    fixture.reload(&Config { topics: capped(Some(10_000.0), None).topics, ..config });
+    publisher.flush();
+    assert_eq!(numbers(&subscriber.flush()), Vec::from_iter(1..10));
+    fixture.audit_lossless([publisher, subscriber]);
+}
+
+#[test]
 fn a_shutdown_delivers_what_a_cap_was_holding_back() {
     let fixture = Fixture::start(capped(Some(0.001), None));
     let (mut publisher, mut subscriber) = (fixture.client(), fixture.subscriber("a.x"));

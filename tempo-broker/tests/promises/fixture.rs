@@ -105,6 +105,11 @@ impl Fixture {
         assert!(self.broker.remove_topic(name).removed);
     }
 
+    #[track_caller]
+    pub fn reload(&self, config: &Config) {
+        self.broker.reload(config).unwrap();
+    }
+
     pub fn stats(&self) -> Stats {
         self.broker.stats()
     }
