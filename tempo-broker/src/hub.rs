@@ -85,9 +85,9 @@ impl Hub {
     }
 
     /// Publishes a message of the broker's own. It waits if the workers are megabytes behind, but never
-    /// for a subscriber. Not for workers to call.
-    pub fn publish(&self, subject: &[u8], payload: &[u8]) {
-        self.outgoing.publish(subject, payload, self);
+    /// for a subscriber. Not for workers to call. It may be `only_for` the client with some id.
+    pub fn publish(&self, subject: &[u8], payload: &[u8], only_for: Option<u64>) {
+        self.outgoing.publish(subject, payload, only_for, self);
     }
 
     pub fn stats(&self) -> Stats {

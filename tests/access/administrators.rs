@@ -52,3 +52,16 @@ fn an_administrators_service_cannot_be_made_to_answer_the_broker() {
     guest.say("PUB echo $TEMPO.topic.add 0\n\nPUB echo inbox 0\n\n");
     assert_eq!(admin.say(""), ["MSG echo 1 inbox 0"]);
 }
+
+#[test]
+fn the_broker_cannot_be_made_to_publish_where_the_asker_may_not() {
+    let config = format!(
+        "[[user]]\nname = 'guest'\npassword = '{PASSWORD}'\npublish.allow = ['$TEMPO.topic.list']"
+    );
+    let server =
+        Server::tempo().config(&config).args(["--user", "admin", "--pass", PASSWORD]).start();
+    let (mut admin, mut guest) = (Client::of("admin", &server), Client::of("guest", &server));
+    admin.say("SUB inbox 1\n");
+    assert_eq!(ask(&mut guest, "list", "")["total"], 0);
+    assert_eq!(admin.say(""), [""; 0]);
+}

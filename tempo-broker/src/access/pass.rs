@@ -91,13 +91,19 @@ impl Pass {
 
     #[inline]
     pub fn leave_to_publish(&self, subject: &[u8], now: Nanos) -> Leave {
-        if self.permissions().is_some_and(|it| it.may_publish(subject)) {
+        if self.may_publish(subject) {
             Leave::Always
         } else if self.grants.lock().as_mut().is_some_and(|grants| grants.spend(subject, now)) {
             Leave::Once
         } else {
             Leave::Denied
         }
+    }
+
+    /// Whether its lists let it publish to `subject`, asked or not.
+    #[inline]
+    pub fn may_publish(&self, subject: &[u8]) -> bool {
+        self.permissions().is_some_and(|it| it.may_publish(subject))
     }
 
     pub fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {

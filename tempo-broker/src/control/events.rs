@@ -78,5 +78,5 @@ fn publish(event: &Event, hub: &Hub) {
     }
     let json = serde_json::to_vec(&Told { event, message: event.to_string() });
     let subject = format!("$TEMPO.events.{}", event.kind());
-    hub.publish(subject.as_bytes(), &json.expect("an event has only text keys"));
+    hub.publish(subject.as_bytes(), &json.expect("an event has only text keys"), None);
 }

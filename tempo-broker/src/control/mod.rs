@@ -127,7 +127,7 @@ impl Shared {
                 let max_payload = self.hub.limits.max_payload;
                 let answer = requests::answer(&mut self.steward.lock(), &request, max_payload);
                 if let Some(reply) = &request.reply {
-                    self.hub.publish(reply, &answer);
+                    self.hub.publish(reply, &answer, request.only_for);
                 }
                 thread::sleep(REST);
             }

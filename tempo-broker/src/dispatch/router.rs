@@ -50,6 +50,7 @@ pub(crate) struct Router<'t> {
     /// Whether some of the route's subscribers may have to be left out.
     is_choosy: bool,
     screens_deliveries: bool,
+    only_for: Option<u64>,
     parcels: Parcels<'t>,
     rota: &'t mut Rota,
     visits: u32,
@@ -95,6 +96,7 @@ impl<'t> Router<'t> {
             route: Route::default(),
             is_choosy: false,
             screens_deliveries: cx.hub.logins.screen_deliveries(),
+            only_for: None,
             parcels: Parcels::new(&mut desk.parcel_index),
             rota: &mut desk.rota,
             visits: 0,
@@ -102,6 +104,11 @@ impl<'t> Router<'t> {
             routed: 0,
             unmatched: 0,
         }
+    }
+
+    /// Leaves out every subscriber but the `client` with this id. Call it before routing.
+    pub fn confine_to(&mut self, client: u64) {
+        (self.only_for, self.screens_deliveries) = (Some(client), true);
     }
 
     /// Routes `message`, with which `input` begins, and perhaps some that repeat it there.
@@ -128,6 +135,7 @@ impl<'t> Router<'t> {
         let mut batch = self.plan(message, input, cx);
         let skipped = (!self.options.echo).then_some(self.publisher);
         let mut offer = |subscription: &'t Arc<Subscription>| match self.is_choosy {
+            true if self.only_for.is_some_and(|id| id != subscription.subscriber.id()) => 0,
             true => batch.deliver_if_allowed(subscription, skipped, &mut self.parcels, cx),
             false => batch.deliver(subscription, &mut self.parcels, cx),
         };

@@ -40,6 +40,7 @@ struct Frame {
     bytes: Vec<u8>,
     subject_len: usize,
     line_len: usize,
+    only_for: Option<u64>,
 }
 
 impl Outgoing {
@@ -54,8 +55,8 @@ impl Outgoing {
         Self { queue, herald, published: Counter::default() }
     }
 
-    pub fn publish(&self, subject: &[u8], payload: &[u8], hub: &Hub) {
-        let mut frame = Frame::new(subject, payload);
+    pub fn publish(&self, subject: &[u8], payload: &[u8], only_for: Option<u64>, hub: &Hub) {
+        let mut frame = Frame::new(subject, payload, only_for);
         let weight = frame.bytes.len() + size_of::<Frame>();
         self.published.add(1);
         hub.shutdown.source_began();
@@ -92,6 +93,9 @@ impl Herald {
         cx.topic.count_received(&intake, &self.publisher, cx.now);
         let (options, term) = (Options::default(), cx.topic.term);
         let mut router = Router::new(&self.publisher, options, term, None, &mut scratch.desk, cx);
+        if let Some(client) = frame.only_for {
+            router.confine_to(client);
+        }
         router.publish(&message, &frame.bytes, cx);
         router.commit(&mut self.courier, cx);
     }
@@ -100,12 +104,13 @@ impl Herald {
 impl Frame {
     const VERB: &[u8] = b"PUB ";
 
-    fn new(subject: &[u8], payload: &[u8]) -> Self {
+    fn new(subject: &[u8], payload: &[u8], only_for: Option<u64>) -> Self {
         let size = format!(" {}\r\n", payload.len());
         Self {
             bytes: [Self::VERB, subject, size.as_bytes(), payload, b"\r\n"].concat(),
             subject_len: subject.len(),
             line_len: Self::VERB.len() + subject.len() + size.len(),
+            only_for,
         }
     }
 

@@ -27,6 +27,8 @@ const TOO_LARGE: &str =
 pub(crate) struct Request {
     pub subject: Vec<u8>,
     pub reply: Option<Vec<u8>>,
+    /// The asker's id, if it may not publish to `reply`. The broker must not do that for it.
+    pub only_for: Option<u64>,
     /// The payload, without headers.
     pub body: Vec<u8>,
 }
@@ -67,10 +69,12 @@ impl Mailbox {
         if tray.weight() + weight > TRAY_SIZE {
             return Err(BUSY);
         }
+        let is_denied = |reply| sender.pass.as_ref().is_some_and(|pass| !pass.may_publish(reply));
         let request = Request {
             subject: message.subject.to_vec(),
             // The answer comes from the broker, so such a subject would let a client forge events.
             reply: message.reply.filter(|reply| !super::owns(reply)).map(<[u8]>::to_vec),
+            only_for: message.reply.is_some_and(is_denied).then(|| sender.id()),
             body: message.payload().to_vec(),
         };
         tray.push(request, weight).map_err(|_| BUSY)?;
