@@ -113,6 +113,10 @@ impl Logins {
         let checker = match users.glance(&credentials) {
             Glance::Decided(user) => return Some(user.ok_or(Violation::WrongCredentials)),
             Glance::NeedsHashing => &checkers.hashes,
+            // It connected before a reload brought the first NKey, so it had nothing to sign.
+            Glance::NeedsSignatureCheck if pass.challenge().nonce.is_none() => {
+                return Some(Err(Violation::WrongCredentials));
+            }
             Glance::NeedsSignatureCheck => &checkers.signatures,
         };
 

@@ -11,6 +11,7 @@ mod fixture;
 mod limits;
 mod live_changes;
 mod memory;
+mod nonces;
 mod order;
 mod pki;
 mod replies;
