@@ -81,7 +81,8 @@ impl Pass {
                 self.outcome.get_or_init(|| outcome);
             }
         }
-        self.outcome.get().map_or(Ok(false), |outcome| outcome.clone().map(|_| true))
+        // A reload may have revoked the user while it was being checked. The reader then closes it.
+        self.outcome.get().map_or(Ok(false), |outcome| outcome.clone().map(|it| !it.is_revoked()))
     }
 
     /// Whether [`leave_to_publish`](Self::leave_to_publish) has to be asked.
