@@ -2,6 +2,8 @@
 //!
 //! Each goes through the same six scenarios.
 
+#[path = "clients/browser.rs"]
+mod browser;
 #[path = "clients/rust.rs"]
 mod rust;
 mod support;

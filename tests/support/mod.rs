@@ -16,6 +16,7 @@ mod process;
 mod server;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 pub use pki::Pki;
@@ -42,4 +43,17 @@ pub fn tool(name: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(name);
     assert!(path.exists(), "{} is missing; run scripts/test", path.display());
     path
+}
+
+/// A headless Chromium that reaches only this machine, and writes its console to stderr.
+pub fn chromium(profile: &Path) -> Command {
+    let mut chromium = Command::new("chromium");
+    chromium
+        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
+        .args(["--disable-background-networking", "--disable-component-update"])
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+        .arg(format!("--user-data-dir={}", profile.display()))
+        .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
+        .arg("--enable-logging=stderr");
+    chromium
 }

@@ -1,23 +1,17 @@
 //! The dashboard, in a real browser.
 
 use std::io::Write;
-use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::support::chromium;
 use crate::{PATIENT_TOPIC, Watched};
 
 /// The document once its script has run for a moment, and the browser's log.
 fn render(url: &str) -> (String, String) {
     let profile = TempDir::new().unwrap();
-    let mut chromium = Command::new("chromium");
-    chromium
-        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
-        .args(["--disable-background-networking", "--disable-component-update"])
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        .arg(format!("--user-data-dir={}", profile.path().display()))
-        .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
-        .args(["--enable-logging=stderr", "--virtual-time-budget=1500", "--dump-dom", url]);
+    let mut chromium = chromium(profile.path());
+    chromium.args(["--virtual-time-budget=1500", "--dump-dom", url]);
     let output = chromium.output().expect("chromium is missing; run scripts/test");
     let [document, log] =
         [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into());
