@@ -12,8 +12,6 @@ pub type Events = async_channel::Receiver<Event>;
 
 /// The events that wait for a consumer before it loses the oldest. A guess.
 const BACKLOG: usize = 1024;
-/// When thousands of topics have the same trouble at once, the log shows only this many.
-const MAX_LOGGED: usize = 20;
 
 const NOT_GUARANTEED: &[u8] = b"$TEMPO.events.not_guaranteed";
 
@@ -35,11 +33,10 @@ impl Announcer {
     }
 
     pub fn announce(&mut self, events: &[Event], hub: &Hub) {
-        events.iter().take(MAX_LOGGED).for_each(log);
-        if let more @ 1.. = events.len().saturating_sub(MAX_LOGGED) {
-            tracing::warn!("{more} more events were published, and not logged");
+        for event in events {
+            tracing::warn!(event = event.kind(), "{event}");
+            self.tell(event, hub);
         }
-        events.iter().for_each(|event| self.tell(event, hub));
     }
 
     /// Tells everybody but the log.
@@ -56,10 +53,6 @@ impl Announcer {
             standing.for_each(|event| publish(&event, hub));
         }
     }
-}
-
-pub(super) fn log(event: &Event) {
-    tracing::warn!(event = event.kind(), "{event}");
 }
 
 fn has_subscriber(subject: &[u8], hub: &Hub) -> bool {

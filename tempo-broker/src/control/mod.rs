@@ -10,7 +10,6 @@ mod events;
 mod fitter;
 mod plan;
 mod quota;
-mod ration;
 mod reload;
 mod requests;
 mod roster;

@@ -7,10 +7,9 @@ use tempo_admission::{Event, Monitor, Reading, Work};
 
 use super::answers::{Removal, TopicStatus, Verdict, abridge};
 use super::calibration::Uncalibrated;
-use super::events::{self, Announcer, Events};
+use super::events::{Announcer, Events};
 use super::fitter::{Fitter, News};
 use super::plan::Opening;
-use super::ration::Ration;
 use super::reload::{self, ReloadError};
 use super::roster::{Entry, Roster};
 use super::saved::{SavedTopicsError, TopicsFile};
@@ -25,23 +24,13 @@ pub(crate) struct Steward {
     fitter: Fitter,
     monitor: Monitor,
     announcer: Announcer,
-    ration: Ration,
     started: Instant,
 }
 
 impl Steward {
     pub(super) fn new(hub: Arc<Hub>, Opening { roster, fitter, monitor, file }: Opening) -> Self {
         let (announcer, started) = (Announcer::default(), Instant::now());
-        Self {
-            hub,
-            roster,
-            file,
-            fitter,
-            monitor,
-            announcer,
-            ration: Ration::new(started),
-            started,
-        }
+        Self { hub, roster, file, fitter, monitor, announcer, started }
     }
 
     pub fn check(&mut self, topic: &TopicConfig) -> Verdict {
@@ -60,9 +49,8 @@ impl Steward {
         let (mut verdict, name) = (self.check(&topic), topic.name.clone());
         if let Some(refusal) = verdict.refusal() {
             let event = Event::Refused { topic: abridge(&name), refusal };
-            if self.ration.take() {
-                events::log(&event);
-            }
+            // A statement of its own, so that a log which leaves out repeats still shows other events.
+            tracing::warn!(event = event.kind(), "{event}");
             self.announcer.tell(&event, &self.hub);
             return verdict;
         }
@@ -72,9 +60,7 @@ impl Steward {
             if let Err(error) = self.commit(next) {
                 return verdict.fail(format!("it fits, but could not be saved: {error}"));
             }
-            if self.ration.take() {
-                tracing::info!(topic = name, share = verdict.share, "Added a topic");
-            }
+            tracing::info!(topic = name, share = verdict.share, "Added a topic");
             if self.file.is_none() {
                 verdict.reason += "; it is not saved, because the broker has no state folder \
                                    of its own (see --state-dir)";
@@ -92,9 +78,7 @@ impl Steward {
         if let Err(reason) = outcome {
             return Removal { removed: false, reason };
         }
-        if self.ration.take() {
-            tracing::info!(topic = name, "Removed a topic");
-        }
+        tracing::info!(topic = name, "Removed a topic");
         Removal { removed: true, reason: "its share is free again".to_owned() }
     }
 
@@ -111,7 +95,6 @@ impl Steward {
     }
 
     pub(super) fn close(&mut self) {
-        self.ration.renew();
         self.file = None;
     }
 
@@ -124,7 +107,6 @@ impl Steward {
     }
 
     pub(super) fn tick(&mut self) {
-        self.ration.tick(Instant::now());
         if let Some(news) = self.fitter.poll(|| self.monitor.take_refit()) {
             self.learn(news);
         }
@@ -149,11 +131,8 @@ impl Steward {
     /// Saves first, so that a change which would not outlive a crash is not made at all.
     fn commit(&mut self, next: Roster) -> Result<(), SavedTopicsError> {
         if let Some(file) = &mut self.file {
-            file.save(next.to_save()).inspect_err(|error| {
-                if self.ration.take() {
-                    tracing::error!("Cannot save the topics: {error}");
-                }
-            })?;
+            file.save(next.to_save())
+                .inspect_err(|error| tracing::error!("Cannot save the topics: {error}"))?;
         }
         self.roster = next;
         self.apply();

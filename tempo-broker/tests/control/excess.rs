@@ -1,25 +1,6 @@
-//! Requests that are too many or too large fill neither the log nor the memory.
-
-use std::fs;
+//! Requests that are too large do not fill the memory.
 
 use crate::*;
-
-#[test]
-fn a_flood_of_refusals_and_changes_takes_few_lines_of_the_log() {
-    let log = tempfile::NamedTempFile::new().unwrap();
-    tracing_subscriber::fmt().with_writer(Arc::new(log.reopen().unwrap())).init();
-    let broker = Broker::start(uncalibrated()).unwrap();
-    for _ in 0..1000 {
-        assert_refused(&broker, by_share("tireless", 99.0), "share");
-        assert_added(&broker, by_share("tireless", 1.0));
-        assert!(broker.remove_topic("tireless").removed);
-    }
-    broker.shutdown();
-    let log = fs::read_to_string(log.path()).unwrap();
-    let lines = log.lines().filter(|line| line.contains("tireless")).count();
-    assert!((3..300).contains(&lines), "{lines} lines");
-    assert!(log.contains("were not logged"));
-}
 
 #[test]
 fn a_refusal_does_not_repeat_a_huge_request() {
