@@ -3,6 +3,7 @@
 mod bench;
 mod calibrate;
 mod cli;
+mod pki;
 
 use std::process::ExitCode;
 

@@ -41,6 +41,14 @@ pub struct Bench {
     #[arg(short, long, value_name = "URL", conflicts_with_all = ["against", "cores"])]
     server: Option<String>,
 
+    /// Trust the authorities in this PEM file, if that server uses TLS
+    #[arg(long, value_name = "FILE", requires = "server")]
+    tlsca: Option<PathBuf>,
+
+    /// Shake hands before that server's greeting
+    #[arg(long, requires = "tlsca")]
+    tlsfirst: bool,
+
     /// That server's process, to measure its CPU and memory
     #[arg(long, requires = "server")]
     pid: Option<u32>,
@@ -152,7 +160,10 @@ impl Bench {
     fn contenders(&self) -> Result<Vec<Contender>> {
         if let Some(url) = &self.server {
             let mut server: Server = url.parse().context("--server is not a NATS URL")?;
-            server.pid = self.pid;
+            (server.pid, server.handshake_first) = (self.pid, self.tlsfirst);
+            if let Some(file) = &self.tlsca {
+                server = server.trusting(file)?;
+            }
             return Ok(vec![Contender::Running(server)]);
         }
         let mut contenders = vec![Contender::this_tempo()?];

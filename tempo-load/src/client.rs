@@ -1,92 +1,60 @@
-//! Finding a server and logging in. This part blocks, with time-outs.
+//! Connecting and logging in. This part blocks, with time-outs.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::Error;
 use crate::decode::{Decoder, Event, MAX_HEAD_BYTES};
+use crate::layers::{Layers, RECORD_BYTES};
+use crate::server::Scheme;
+use crate::{Error, Server};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const READ_BYTES: usize = 4096;
 
 /// How many clients to log in at once: few enough for any listen backlog.
 pub const LOGINS_AT_ONCE: usize = 64;
 
-/// A NATS server, parsed from `nats://[USER:PASSWORD@ | TOKEN@]HOST[:PORT]`.
-#[derive(Clone)]
-pub struct Server {
-    address: String,
-    login: Option<String>,
-    /// Its process, if on this machine, so that its CPU and memory can be measured.
-    pub pid: Option<u32>,
-}
-
-impl FromStr for Server {
-    type Err = Error;
-
-    fn from_str(url: &str) -> Result<Self, Error> {
-        let rest = url.strip_prefix("nats://").unwrap_or(url).trim_end_matches('/');
-        let (login, place) =
-            rest.rsplit_once('@').map_or((None, rest), |(login, place)| (Some(login), place));
-        let (host, port) = match place.rsplit_once(':') {
-            Some((host, port)) if !place.ends_with(']') => {
-                (host, port.parse().map_err(|_| Error::Url)?)
-            }
-            _ => (place, 4222_u16),
-        };
-        if host.is_empty() || rest.contains("://") {
-            return Err(Error::Url);
-        }
-        Ok(Self { address: format!("{host}:{port}"), login: login.map(str::to_owned), pid: None })
-    }
-}
-
 impl Server {
-    /// Its host and port.
-    pub fn address(&self) -> &str {
-        &self.address
-    }
-
     /// Logs in one client for each script of commands, and waits until the server has run them.
     pub(crate) fn log_in<S: AsRef<[u8]>>(
         &self,
         scripts: impl Iterator<Item = S>,
     ) -> Result<Vec<Client>, Error> {
-        let unreachable = |cause| Error::Connect { address: self.address.clone(), cause };
+        let mut clients = self.knock(scripts)?;
+        clients.iter_mut().try_for_each(Client::await_pong)?;
+        Ok(clients)
+    }
+
+    /// As [`Self::log_in`], without waiting for the answers.
+    pub(crate) fn knock<S: AsRef<[u8]>>(
+        &self,
+        scripts: impl Iterator<Item = S>,
+    ) -> Result<Vec<Client>, Error> {
+        let unreachable = |cause| Error::Connect { address: self.address().to_owned(), cause };
         let addresses: Vec<SocketAddr> =
-            self.address.to_socket_addrs().map_err(unreachable)?.collect();
+            self.address().to_socket_addrs().map_err(unreachable)?.collect();
         let connect = self.connect_command();
         let mut clients = Vec::new();
         for script in scripts {
-            clients.push((Client::dial(&addresses).map_err(unreachable)?, script));
+            let mut client = Client::dial(&addresses).map_err(unreachable)?;
+            client.speak_first(self)?;
+            clients.push((client, script));
         }
         for (client, script) in &mut clients {
-            client.await_greeting()?;
+            client.await_greeting(self)?;
             client.send(&[connect.as_bytes(), script.as_ref()].concat())?;
         }
-        clients.into_iter().map(|(mut client, _)| client.await_pong().map(|()| client)).collect()
-    }
-
-    fn connect_command(&self) -> String {
-        let mut options =
-            json!({"name": "tempo-load", "verbose": false, "pedantic": false, "headers": true});
-        match self.login.as_deref().map(|login| (login, login.split_once(':'))) {
-            Some((_, Some((user, password)))) => {
-                (options["user"], options["pass"]) = (user.into(), password.into())
-            }
-            Some((token, None)) => options["auth_token"] = token.into(),
-            None => {}
-        }
-        format!("CONNECT {options}\r\n")
+        Ok(clients.into_iter().map(|(client, _)| client).collect())
     }
 }
 
-/// A blocking connection that expects no messages.
+/// A blocking connection.
 pub struct Client {
     pub socket: TcpStream,
+    pub layers: Layers,
     pub decoder: Decoder,
 }
 
@@ -100,69 +68,82 @@ impl Client {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(TIMEOUT))?;
         socket.set_write_timeout(Some(TIMEOUT))?;
-        Ok(Self { socket, decoder: Decoder::default() })
+        Ok(Self { socket, layers: Layers::default(), decoder: Decoder::default() })
+    }
+
+    /// Begins the handshakes that come before the greeting.
+    fn speak_first(&mut self, server: &Server) -> Result<(), Error> {
+        let mut opening = Vec::new();
+        if server.scheme == Scheme::Wss || server.handshake_first {
+            self.layers.secure(server.tls_session()?);
+            self.layers.seal(&[], &mut opening);
+        }
+        if matches!(server.scheme, Scheme::Ws | Scheme::Wss) {
+            self.layers.upgrade(server.address(), &mut opening);
+        }
+        Ok(self.socket.write_all(&opening)?)
+    }
+
+    /// Reads the greeting, and begins TLS if that is its moment.
+    fn await_greeting(&mut self, server: &Server) -> Result<(), Error> {
+        let mut info = Value::Null;
+        self.read_until(|event| {
+            let Event::Info(json) = event else { return Ok(false) };
+            info = serde_json::from_slice(json).map_err(|_| Error::unexpected(json))?;
+            Ok(true)
+        })?;
+        let is_required = info["tls_required"] == true;
+        if self.layers.is_plain() && (is_required || server.scheme == Scheme::Tls) {
+            if !is_required && info["tls_available"] != true {
+                return Err(Error::NoTls);
+            }
+            self.layers.secure(server.tls_session()?);
+        }
+        Ok(())
     }
 
     /// Sends commands and a `PING`, whose answer will show that they have been run.
     pub fn send(&mut self, commands: &[u8]) -> Result<(), Error> {
-        Ok(self.socket.write_all(&[commands, b"PING\r\n"].concat())?)
+        self.write(&[commands, b"PING\r\n"].concat())
     }
 
     pub fn await_pong(&mut self) -> Result<(), Error> {
         self.read_until(|event| Ok(*event == Event::Pong))
     }
 
-    fn await_greeting(&mut self) -> Result<(), Error> {
-        self.read_until(|event| {
-            let Event::Info(json) = event else { return Ok(false) };
-            let info: Value = serde_json::from_slice(json).map_err(|_| Error::unexpected(json))?;
-            if info["tls_required"] == true { Err(Error::Tls) } else { Ok(true) }
-        })
-    }
-
-    fn read_until(&mut self, awaited: impl Fn(&Event) -> Result<bool, Error>) -> Result<(), Error> {
-        let mut buffer = [0; MAX_HEAD_BYTES + 1024];
+    pub fn read_until(
+        &mut self,
+        mut awaited: impl FnMut(&Event) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let mut buffer = [0; MAX_HEAD_BYTES + RECORD_BYTES + READ_BYTES];
         let (began, mut arrived) = (Instant::now(), false);
         while !arrived {
             if began.elapsed() > TIMEOUT {
                 return Err(Error::Silent);
             }
             let held = self.decoder.resume(&mut buffer);
-            let len = match self.socket.read(&mut buffer[held..]) {
+            let len = match self.socket.read(&mut buffer[held..][self.layers.landing(READ_BYTES)]) {
                 Ok(0) => return Err(Error::Gone),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                read => read?,
+                read => self.layers.open(&mut buffer[held..], read?)?,
             };
+            let mut answers = Vec::new();
             self.decoder.decode(&buffer[..held + len], |event| {
                 if event == Event::Ping {
-                    self.socket.write_all(b"PONG\r\n")?;
+                    answers.extend_from_slice(b"PONG\r\n");
                 }
                 arrived |= awaited(&event)?;
                 Ok(())
             })?;
+            // Even without answers, a handshake may have its next step to send.
+            self.write(&answers)?;
         }
         Ok(())
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn urls_give_an_address_and_a_login() {
-        for (url, address, login) in [
-            ("host", "host:4222", r#""name""#),
-            ("nats://[::1]", "[::1]:4222", r#""name""#),
-            ("nats://secret@host:1/", "host:1", r#""auth_token":"secret""#),
-            ("nats://me:p@\"ss@[::1]:2", "[::1]:2", r#""pass":"p@\"ss""#),
-        ] {
-            let server: Server = url.parse().unwrap();
-            assert_eq!(server.address(), address);
-            assert!(server.connect_command().contains(login), "{url}");
-        }
-        for url in ["", "nats://", "tls://host", "host:port", "host:70000"] {
-            assert!(url.parse::<Server>().is_err(), "{url}");
-        }
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let mut sealed = Vec::new();
+        self.layers.seal(bytes, &mut sealed);
+        Ok(self.socket.write_all(&sealed)?)
     }
 }

@@ -9,13 +9,16 @@ use crate::client::Client;
 use crate::decode::{Decoder, Event};
 use crate::frames::Batch;
 use crate::inbox::{Inbox, Stopwatch};
+use crate::layers::Layers;
 use crate::schedule::Nanos;
 
 pub struct Connection {
     pub socket: TcpStream,
+    layers: Layers,
     decoder: Decoder,
     pub inboxes: Vec<Inbox>,
-    /// What goes out before any further message: the rest of a frame, `PONG`s and replies.
+    /// What goes out before any further message, as the socket is to get it: the rest of a frame or
+    /// of a sealed batch, `PONG`s and replies.
     outbox: Vec<u8>,
     /// How much of that has gone.
     flushed: usize,
@@ -32,6 +35,7 @@ impl Connection {
         let socket = TcpStream::from_std(client.socket);
         Ok(Self {
             socket,
+            layers: client.layers,
             decoder: client.decoder,
             inboxes,
             outbox: Vec::new(),
@@ -50,7 +54,7 @@ impl Connection {
         clock: impl Fn() -> Nanos,
     ) -> Result<usize, Error> {
         let held = self.decoder.resume(buffer);
-        let len = match self.socket.read(&mut buffer[held..held + limit]) {
+        let len = match self.socket.read(&mut buffer[held..][self.layers.landing(limit)]) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(0),
             Ok(0) | Err(_) => {
                 self.closed = true;
@@ -58,8 +62,9 @@ impl Connection {
             }
             Ok(len) => len,
         };
-        let now = clock();
-        self.decoder.decode(&buffer[..held + len], |event| match event {
+        let opened = self.layers.open(&mut buffer[held..], len)?;
+        let (now, sealed) = (clock(), self.outbox.len());
+        self.decoder.decode(&buffer[..held + opened], |event| match event {
             Event::Messages(run) => {
                 let stream = run.first.stream();
                 let inbox = self.inboxes.iter_mut().find(|inbox| inbox.stream == stream);
@@ -69,6 +74,10 @@ impl Connection {
             Event::Ping => Ok(self.outbox.write_all(b"PONG\r\n")?),
             Event::Pong | Event::Info(_) => Ok(()),
         })?;
+        if !self.layers.is_plain() && self.outbox.len() > sealed {
+            let answers = self.outbox.split_off(sealed);
+            self.layers.seal(&answers, &mut self.outbox);
+        }
         self.flush();
         Ok(len)
     }
@@ -88,6 +97,12 @@ impl Connection {
 
     /// Writes as much as fits, after a successful [`Self::flush`]. Returns how many messages.
     pub fn publish(&mut self, batch: &Batch) -> u64 {
+        if !self.layers.is_plain() {
+            // What has been sealed cannot be taken back, so all of it counts as begun.
+            self.layers.seal(batch.bytes, &mut self.outbox);
+            self.flush();
+            return batch.cut(batch.bytes.len()).0;
+        }
         let written = write(&self.socket, batch.bytes);
         self.writable = written == batch.bytes.len();
         let (messages, unfinished) = batch.cut(written);

@@ -14,6 +14,7 @@ use crate::connection::Connection;
 use crate::decode::MAX_HEAD_BYTES;
 use crate::frames::{Frames, WRITE_BYTES};
 use crate::inbox::Stopwatch;
+use crate::layers::RECORD_BYTES;
 use crate::plan::Role;
 use crate::run::Shared;
 use crate::schedule::{Nanos, Schedule};
@@ -88,7 +89,7 @@ impl<'a> Driver<'a> {
                 .iter()
                 .map(|stream| Some(Stopwatch::new(Schedule::of(stream)?, warm_up)))
                 .collect(),
-            buffer: vec![0; MAX_HEAD_BYTES + READ_BYTES],
+            buffer: vec![0; MAX_HEAD_BYTES + RECORD_BYTES + READ_BYTES],
             readable: VecDeque::new(),
             agenda: Agenda::new(),
             waiting: vec![VecDeque::new(); streams.len()],

@@ -1,6 +1,7 @@
 //! Why a run could not be completed.
 
 use std::io;
+use std::path::PathBuf;
 
 /// Why a run could not be completed. Lost messages are no error: see [`Outcome`](crate::Outcome).
 #[derive(Debug, thiserror::Error)]
@@ -10,7 +11,7 @@ pub enum Error {
     #[error("invalid workload: {0}")]
     Workload(String),
     /// The server's URL is not understood.
-    #[error("expected nats://[USER:PASSWORD@]HOST[:PORT]")]
+    #[error("expected nats://[USER:PASSWORD@]HOST[:PORT], or tls://, ws:// or wss://")]
     Url,
     /// No connection could be made.
     #[error("cannot connect to {address}: {cause}")]
@@ -20,9 +21,23 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// The server accepts only TLS.
-    #[error("the server requires TLS, which the load generator does not speak")]
-    Tls,
+    /// The file of authorities is unreadable, or holds none.
+    #[error("cannot use {}: {cause}", file.display())]
+    Authority {
+        /// The file that was named.
+        file: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// TLS is needed, and [`Server::trusting`](crate::Server::trusting) was not called.
+    #[error("the server requires TLS, and no authority to trust was given")]
+    NoAuthority,
+    /// The URL asks for TLS, and the server has none.
+    #[error("the server does not offer TLS")]
+    NoTls,
+    /// A handshake failed, or a record was damaged.
+    #[error("TLS failed: {0}")]
+    Tls(rustls::Error),
     /// The server sent `-ERR` with this text.
     #[error("the server refused: {0}")]
     Refused(String),
@@ -44,6 +59,12 @@ impl Error {
     /// Quotes the start of `bytes`, made safe to print.
     pub(crate) fn unexpected(bytes: &[u8]) -> Self {
         Self::Unexpected(bytes[..bytes.len().min(60)].escape_ascii().to_string())
+    }
+}
+
+impl From<rustls::Error> for Error {
+    fn from(error: rustls::Error) -> Self {
+        Self::Tls(error)
     }
 }
 
