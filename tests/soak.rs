@@ -1,4 +1,4 @@
-//! Healthy clients lose nothing while others misbehave and the topics keep changing.
+//! Healthy clients lose nothing while others misbehave and the topics and limits keep changing.
 //!
 //! It runs for a few seconds. For a real soak, which prints memory and descriptors as it goes:
 //!
@@ -18,7 +18,6 @@ use rustix::process::{Pid, kill_process};
 use support::{PATIENCE, Server, Signal};
 use tempo_load::{Reply, Stream, Workload};
 
-const LIMITS: &str = "[limits]\nmemory = '256MiB'\nmax_pending = '32MiB'\nwrite_deadline = '5s'\n";
 const HELLO: &[u8] = b"CONNECT {\"verbose\":false}\r\n";
 const VANDALS: u64 = 4;
 
@@ -26,7 +25,8 @@ const VANDALS: u64 = 4;
 fn healthy_clients_lose_nothing_and_every_descriptor_comes_back() {
     let duration = env::var("TEMPO_SOAK").unwrap_or("4s".into());
     let duration = humantime::parse_duration(&duration).unwrap();
-    let mut server = Server::tempo().config(LIMITS).args(["--workers", "2"]).start();
+    let config = limits(&mut Rng::with_seed(0));
+    let mut server = Server::tempo().config(&config).args(["--workers", "2"]).start();
     let (at_rest, end) = (descriptors(&server), Instant::now() + duration);
 
     let outcome = thread::scope(|scope| {
@@ -101,11 +101,28 @@ fn misbehave(address: SocketAddr, random: &mut Rng) {
     }
 }
 
+/// Any that leave room for the healthy clients.
+fn limits(random: &mut Rng) -> String {
+    format!(
+        "[limits]\nmemory = '{}MiB'\nmax_pending = '{}MiB'\nmax_payload = '{}KiB'\n\
+         max_control_line = {}\nmax_connections = {}\nmax_subscriptions = {}\n\
+         ping_interval = '{}s'\nwrite_deadline = '{}s'\n",
+        random.u32(128..=256),
+        random.u32(16..=32),
+        16 << random.u32(..8),
+        256 << random.u32(..10),
+        random.u32(500..1_000),
+        random.u32(500..2_000),
+        random.u32(5..60),
+        random.u32(5..10),
+    )
+}
+
 /// Topics come and go, change their shares, and take each other's subjects.
 fn reload(server: &Server, random: &mut Rng) {
     let mut patterns = ["a.>", "a.orders", "b.>", "b.files.*", "c.*", "noise"];
     random.shuffle(&mut patterns);
-    let mut text = LIMITS.to_owned();
+    let mut text = limits(random);
     for (name, pattern) in patterns.iter().take(random.usize(..=patterns.len())).enumerate() {
         let share = random.u8(5..16);
         text += &format!("[[topic]]\nname = '{name}'\nsubjects = ['{pattern}']\nshare = {share}\n");

@@ -66,7 +66,7 @@ pub struct Serve {
 const EXAMPLES: &str = "\
 On SIGINT or SIGTERM the broker delivers the messages it has accepted, then exits.
 On SIGUSR2 it first stops listening, and sends its clients away gradually.
-On SIGHUP it reloads the topics and users of its file.
+On SIGHUP it reloads the topics, users, limits and certificates of its file.
 
 Examples:
   tempo serve
@@ -116,15 +116,16 @@ impl Serve {
         loop {
             signal.recv().await;
             match self.reload(broker) {
-                Ok(()) => info!("Reloaded the topics and users"),
+                Ok(()) => info!("Reloaded the configuration"),
                 Err(why) => error!("Cannot reload, and nothing has changed: {why:#}"),
             }
         }
     }
 
     fn reload(&self, broker: &Broker) -> Result<()> {
-        ensure!(self.config.is_some(), "there is no configuration file");
-        Ok(broker.reload(&self.configuration()?)?)
+        let config = self.configuration()?;
+        ensure!(self.config.is_some() || config.tls.is_some(), "there is no configuration file");
+        Ok(broker.reload(&config)?)
     }
 
     fn configuration(&self) -> Result<Config> {

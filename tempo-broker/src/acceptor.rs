@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use mio::net::{TcpListener, TcpStream};
+use parking_lot::RwLock;
 use socket2::{Domain, SockRef, Socket, Type};
 use tempo_core::Next;
 use tempo_core::time::Nanos;
@@ -33,7 +34,8 @@ pub(crate) struct Acceptor {
 /// One of the broker's ports for clients.
 pub(crate) struct Port {
     pub listener: TcpListener,
-    pub transport: Transport,
+    /// A reload replaces it, for the clients that come later.
+    pub transport: Arc<RwLock<Transport>>,
     pub info: Info,
 }
 
@@ -102,15 +104,17 @@ impl Acceptor {
         peer: SocketAddr,
         cx: &mut Context,
     ) -> io::Result<()> {
-        let hub = cx.hub;
+        let (hub, limits) = (cx.hub, cx.limits());
         self.accepted += 1;
         let Port { transport, info, .. } = &self.ports[0];
+        let transport = transport.read().clone();
         let pass = hub.logins.pass(cx.now);
-        let greeting = info.line(self.accepted, peer.ip(), pass.as_ref().map(|it| it.challenge()));
-        if hub.connections.read().len() >= hub.limits.max_connections {
+        let challenge = pass.as_ref().map(|it| it.challenge());
+        let greeting = info.line(self.accepted, peer.ip(), limits.max_payload, challenge);
+        if hub.connections.read().len() >= limits.max_connections {
             // A new socket has room for this, and if it is gone there is nobody to tell.
             let _ = socket.write_all(&transport.too_many(&greeting));
-            self.report(&format_args!("max_connections ({}) reached", hub.limits.max_connections));
+            self.report(&format_args!("max_connections ({}) reached", limits.max_connections));
             return Ok(());
         }
         socket.set_nodelay(true)?;
@@ -128,6 +132,7 @@ impl Acceptor {
         let (id, write_half) = (self.accepted, Some(Arc::clone(&socket)));
         let connection = Connection::new(id, place.key(), peer, write_half, &hub.buffers, cx.now)
             .with_pass(pass);
+        connection.clearance.raise_to(limits);
         if let Some(ledger) = &hub.ledger {
             ledger.open(&connection, transport.is_websocket(), cx.now);
         }

@@ -7,12 +7,13 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use mio::net::TcpListener;
+use parking_lot::RwLock;
 
 use crate::acceptor::{self, Acceptor, Port};
 use crate::access::Users;
 use crate::config::{Config, ConfigError, TopicConfig};
 use crate::control::{
-    self, Control, Events, Opening, ReloadError, Removal, SavedTopicsError, TopicStatus, Verdict,
+    Control, Events, Fixed, Opening, ReloadError, Removal, SavedTopicsError, TopicStatus, Verdict,
 };
 use crate::hub::Hub;
 use crate::job::{Kind, Task};
@@ -30,11 +31,12 @@ pub struct Broker {
     address: SocketAddr,
     /// The client port's, and then the WebSocket port's.
     urls: Vec<String>,
+    /// In the same order.
+    transports: Vec<Arc<RwLock<Transport>>>,
     acceptor: Task,
     control: Control,
     monitor: Option<Monitor>,
-    /// The settings that a reload may not change.
-    fixed: Config,
+    fixed: Fixed,
     workers: Vec<JoinHandle<()>>,
 }
 
@@ -111,22 +113,21 @@ impl Broker {
             hub.reactor.watch_listener(&mut listener)?;
             let address = listener.local_addr()?;
             urls.push(format!("{}://{address}", transport.scheme()));
-            ports.push(Port {
-                listener,
-                info: hub.info.at_port(address, transport.security),
-                transport,
-            });
+            let info = hub.info.at_port(address, transport.security);
+            ports.push(Port { listener, info, transport: Arc::new(transport.into()) });
         }
+        let transports = ports.iter().map(|port| Arc::clone(&port.transport)).collect();
         let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(ports)));
         let control = Control::new(Arc::clone(&hub), opening);
         let mut broker = Self {
             hub,
             address,
             urls,
+            transports,
             acceptor,
             control,
             monitor: None,
-            fixed: control::fixed_part(config),
+            fixed: Fixed::of(config),
             workers: Vec::new(),
         };
         for number in 0..workers.get() {
@@ -203,19 +204,26 @@ impl Broker {
         self.control.steward().events()
     }
 
-    /// Replaces the configuration's topics and users by those of `config`, or changes nothing.
-    /// Topics that were added at run time stay, and so do the clients of users that are unchanged.
-    /// Its other settings must be as they were.
+    /// Takes on the topics, users, limits and certificates of `config`, or changes nothing. Topics
+    /// that were added at run time stay, and so do the clients that are still allowed.
+    ///
+    /// Its addresses, workers and state folder must be as they were, and so must whether clients
+    /// need TLS, a certificate or a login.
     pub fn reload(&self, config: &Config) -> Result<(), ReloadError> {
         config.validate()?;
-        if control::fixed_part(config) != self.fixed {
-            return Err(ReloadError::NeedsRestart);
-        }
+        self.fixed.allows(config)?;
         // Its lock keeps two reloads apart.
         let mut steward = self.control.steward();
         let users = self.hub.logins.successors(config)?;
+        let transports = Transport::of_each_port(config)?;
+        let ping_interval = self.hub.limits().ping_interval;
+        // The last step that can fail.
         steward.reload(config)?;
-        if self.hub.logins.replace(users) {
+        for (present, (_, next)) in self.transports.iter().zip(transports) {
+            *present.write() = next;
+        }
+        self.hub.logins.set_timeout(config.login_timeout);
+        if self.hub.logins.replace(users) || config.limits.ping_interval < ping_interval {
             shutdown::wake_everybody(&self.hub, &self.acceptor);
         }
         Ok(())
@@ -225,7 +233,7 @@ impl Broker {
     /// [`Limits::lame_duck_duration`](crate::Limits). It returns at once, with that duration. When
     /// that is up, or no [connections](Self::connections) are left, [shut down](Self::shutdown).
     pub fn enter_lame_duck(&self) -> Duration {
-        let duration = self.hub.limits.lame_duck_duration;
+        let duration = self.hub.limits().lame_duck_duration;
         if self.hub.shutdown.lame_duck.begin(tempo_core::time::now(), duration) {
             tracing::info!("Entering lame-duck mode, for {}", humantime::format_duration(duration));
             shutdown::wake_everybody(&self.hub, &self.acceptor);

@@ -14,7 +14,7 @@ use crate::access::{Pass, User};
 use crate::budget::{Budget, Lease};
 use crate::dispatch::Footprint;
 use crate::hub::Subscription;
-use crate::inbound::{HalfRead, Readiness};
+use crate::inbound::{Clearance, HalfRead, Readiness};
 use crate::job::{Context, Task};
 use crate::outbound::{Line, Outbox, WriterOnDuty};
 use crate::protocol::Info;
@@ -40,6 +40,7 @@ pub(crate) struct Connection {
     pub input: Readiness,
     pub wants_headers: AtomicBool,
     pub half_read: HalfRead,
+    pub clearance: Clearance,
     /// Subscriptions that have reached their limit, for the reader to remove.
     pub spent: Mutex<Vec<Weak<Subscription>>>,
     /// Lock this before any connection's output, never after.
@@ -80,6 +81,7 @@ impl Connection {
             input: Readiness::default(),
             wants_headers: AtomicBool::new(false),
             half_read: HalfRead::default(),
+            clearance: Clearance::default(),
             spent: Mutex::default(),
             footprint: Mutex::default(),
             output: Mutex::new(Output {
@@ -116,7 +118,7 @@ impl Connection {
 
     /// The `INFO` that tells it to move.
     pub fn farewell(&self, info: &Info) -> Vec<u8> {
-        info.lame_duck_line(self.id, self.peer.ip())
+        info.lame_duck_line(self.id, self.peer.ip(), self.clearance.max_payload())
     }
 
     /// Makes a connection that nobody else knows yet log in, if there is a `pass`.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use slab::Slab;
+use tempo_core::rcu::{self, Pin, Rcu};
 use tempo_core::{Scheduler, Settings, time};
 
 use crate::access::{Logins, Users};
@@ -15,7 +16,7 @@ use crate::budget::Budget;
 use crate::config::{Config, Limits};
 use crate::connection::Connection;
 use crate::job::Job;
-use crate::protocol::{FrameLimits, Info};
+use crate::protocol::Info;
 use crate::reactor::Reactor;
 use crate::reclaim::Reclaimer;
 use crate::routing::{self, Table};
@@ -31,7 +32,7 @@ pub(crate) type Subscription = routing::Subscription<Arc<Connection>>;
 const TASK_CREDIT: Duration = Duration::from_micros(800);
 
 pub(crate) struct Hub {
-    pub limits: Limits,
+    limits: Rcu<Limits>,
     pub info: Info,
     pub logins: Logins,
     pub scheduler: Scheduler<Job>,
@@ -62,11 +63,10 @@ impl Hub {
     ) -> io::Result<Self> {
         let scheduler =
             Scheduler::new(Settings { workers, task_credit: TASK_CREDIT, ..Settings::default() });
-        let memory = config.limits.memory;
-        let buffers = Budget::new(memory - memory / QUEUE_MEMORY_DIVISOR);
+        let buffers = Budget::new(0);
         let topics = Topics::new(config, reservations, &scheduler);
-        Ok(Self {
-            info: Info::new(address, config.limits.max_payload),
+        let hub = Self {
+            info: Info::new(address),
             logins: Logins::new(users, config.login_timeout)?,
             outgoing: Outgoing::new(&topics, &buffers),
             topics,
@@ -74,14 +74,34 @@ impl Hub {
             subscriptions: Table::new(),
             connections: RwLock::default(),
             reactor: Reactor::new()?,
-            subscription_memory: buffers.part(memory / 4 * 3),
+            subscription_memory: buffers.part(0),
             buffers,
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
             mailbox: Mailbox::default(),
             ledger: config.http_port.map(|_| Ledger::default()),
-            limits: config.limits.clone(),
-        })
+            limits: Rcu::default(),
+        };
+        hub.set_limits(config.limits.clone());
+        Ok(hub)
+    }
+
+    /// The limits in force.
+    pub fn limits(&self) -> Limits {
+        self.pinned_limits(&rcu::pin()).clone()
+    }
+
+    #[inline]
+    pub fn pinned_limits<'a>(&'a self, pin: &'a Pin) -> &'a Limits {
+        self.limits.load(pin).expect("there are always limits")
+    }
+
+    pub fn set_limits(&self, limits: Limits) {
+        let queue_memory = limits.memory / QUEUE_MEMORY_DIVISOR;
+        self.topics.set_queue_memory(queue_memory);
+        self.buffers.set_limit(limits.memory - queue_memory);
+        self.subscription_memory.set_limit(subscription_memory(&limits));
+        self.limits.store(Some(limits), &rcu::pin());
     }
 
     /// Publishes a message of the broker's own. It waits if the workers are megabytes behind, but never
@@ -100,9 +120,9 @@ impl Hub {
             removed,
         }
     }
+}
 
-    pub fn frame_limits(&self) -> FrameLimits {
-        let Limits { max_payload, max_control_line, .. } = self.limits;
-        FrameLimits { max_payload, max_control_line }
-    }
+/// The most that subscriptions may take.
+pub(crate) fn subscription_memory(limits: &Limits) -> usize {
+    limits.memory / 4 * 3
 }

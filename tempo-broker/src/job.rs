@@ -5,6 +5,7 @@ use tempo_core::time::{self, Nanos};
 use tempo_core::{Next, Turn};
 
 use crate::acceptor::Acceptor;
+use crate::config::Limits;
 use crate::hub::Hub;
 use crate::inbound::{Drain, Reader};
 use crate::outbound::Writer;
@@ -125,6 +126,12 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn topics(&self) -> &'a Table {
         self.hub.topics.table(self.pin)
+    }
+
+    /// The limits in force now.
+    #[inline]
+    pub fn limits(&self) -> &'a Limits {
+        self.hub.pinned_limits(self.pin)
     }
 
     #[inline]

@@ -100,7 +100,7 @@ pub(crate) fn run(hub: &Hub, acceptor: &Task) {
             thread::sleep(Duration::from_millis(1));
         }
     };
-    let (now, allowed) = (time::now(), nanos(hub.limits.shutdown_deadline));
+    let (now, allowed) = (time::now(), nanos(hub.limits().shutdown_deadline));
     shutdown.intake_ends.store(now + MAX_INTAKE.min(allowed / 4), SeqCst);
     let all_closed = || hub.connections.read().is_empty();
     advance(Phase::Intake, now + allowed, &|| shutdown.sources.load(SeqCst) == 0);

@@ -24,7 +24,7 @@ pub(crate) struct Worker {
 
 /// What a worker reuses from turn to turn, so that connections need not hold it.
 pub(crate) struct Scratch {
-    pub input: Box<[u8]>,
+    pub input: Vec<u8>,
     pub desk: Desk,
     pub lull: Lull,
 }
@@ -35,11 +35,8 @@ impl Worker {
     }
 
     pub fn run(self) {
-        let mut scratch = Scratch {
-            input: read_buffer(&self.hub.limits),
-            desk: Desk::default(),
-            lull: Lull::default(),
-        };
+        let mut scratch =
+            Scratch { input: read_buffer(), desk: Desk::default(), lull: Lull::default() };
         let (mut now, mut next_poll) = (time::now(), 0);
         while !self.hub.scheduler.is_stopped() {
             if now >= next_poll {

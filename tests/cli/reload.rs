@@ -4,7 +4,7 @@ use std::io::{BufRead, Write};
 
 use serde_json::{Value, json};
 
-use crate::support::{Server, Signal};
+use crate::support::{Pki, Server, Signal};
 use crate::{Run, subscriber, tempo};
 
 fn topic(name: &str, share: u32) -> String {
@@ -44,7 +44,7 @@ fn a_bad_file_changes_nothing_and_the_log_says_why() {
     let before = shares(&server);
     for (text, why) in [
         (topic("c", 5) + "shear = 1", "line 5"),
-        (topic("c", 5) + "[limits]\nmax_payload = 99", "need a restart"),
+        ("workers = 7\n".to_owned() + &topic("c", 5), "need a restart: workers"),
         (topic("c", 80), r#"topic "added" would not fit: worker time"#),
         (topic("c", 5).replace("c.>", "*.x"), "set aside"),
         (topic("c", 5) + "rate = 10\nsize = 10", "tempo calibrate"),
@@ -54,6 +54,21 @@ fn a_bad_file_changes_nothing_and_the_log_says_why() {
         server.wait_for_log(why);
         assert_eq!(shares(&server), before);
     }
+}
+
+#[test]
+fn a_certificate_is_renewed_even_with_no_file() {
+    let (old, new) = (Pki::new(), Pki::new());
+    let files = [("--tlscert", "server.pem"), ("--tlskey", "server.key")];
+    let args = files.into_iter().flat_map(|(flag, name)| [flag.into(), old.file(name)]);
+    let mut server = Server::tempo().args(args).start();
+    for (_, name) in files {
+        std::fs::copy(new.file(name), old.file(name)).unwrap();
+    }
+    server.signal(Signal::HUP);
+    server.wait_for_log("Reloaded");
+    let mut publish = tempo(&["pub", "a", "x", "-s", &format!("tls://{}", server.addr())]);
+    Run::start(publish.arg("--tlsca").arg(new.file("ca.pem"))).output();
 }
 
 #[test]

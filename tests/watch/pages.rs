@@ -157,3 +157,18 @@ fn fields_and_queries_agree_with_nats_server() {
         }
     }
 }
+
+#[test]
+fn varz_follows_a_reload_as_it_comes_into_force() {
+    let mut broker = Watched::tempo("");
+    let veteran = broker.client("veteran", "");
+    broker.server.rewrite_config("[limits]\nmemory = '64MiB'\nmax_payload = 99\nmax_pending = 999");
+    broker.server.signal(crate::support::Signal::HUP);
+    broker.server.wait_for_log("Reloaded");
+    let varz = broker.json("/varz");
+    assert_eq!([&varz["max_payload"], &varz["tempo"]["memory_limit"]], [99, 56 << 20]);
+    // That client may still send as much.
+    assert_eq!(varz["max_pending"], 1 << 20);
+    drop(veteran);
+    broker.once("/varz", |varz| varz["max_pending"] == 999);
+}

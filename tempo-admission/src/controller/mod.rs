@@ -108,7 +108,12 @@ impl Controller {
 
     /// A controller of other `demands`, at the same prices.
     pub fn with_demands(&self, demands: Vec<Demand>) -> Self {
-        Self::with(self.pricing.clone(), self.limits, demands)
+        self.within(self.limits, demands)
+    }
+
+    /// The same, under other `limits` for as many workers.
+    pub fn within(&self, limits: Limits, demands: Vec<Demand>) -> Self {
+        Self::with(self.pricing.clone(), limits, demands)
     }
 
     /// Prices every topic by a new calibration.

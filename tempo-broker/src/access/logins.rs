@@ -28,7 +28,7 @@ pub(crate) struct Logins {
     users: RwLock<Arc<Users>>,
     /// It stays set after a reload, for the connections that are still closing.
     screens_deliveries: AtomicBool,
-    timeout: Duration,
+    timeout: RwLock<Duration>,
     /// `None` if nobody has to log in.
     checkers: Option<Checkers>,
 }
@@ -49,7 +49,12 @@ impl Logins {
             }),
         };
         let screens_deliveries = users.screens_deliveries.into();
-        Ok(Self { users: Arc::new(users).into(), screens_deliveries, timeout, checkers })
+        Ok(Self {
+            users: Arc::new(users).into(),
+            screens_deliveries,
+            timeout: timeout.into(),
+            checkers,
+        })
     }
 
     /// The users that would follow the present ones under `config`.
@@ -69,6 +74,15 @@ impl Logins {
         Arc::clone(&self.users.read())
     }
 
+    /// For the clients that connect from now on.
+    pub fn set_timeout(&self, timeout: Duration) {
+        *self.timeout.write() = timeout;
+    }
+
+    fn timeout(&self) -> Duration {
+        *self.timeout.read()
+    }
+
     pub fn are_needed(&self) -> bool {
         self.checkers.is_some()
     }
@@ -80,7 +94,7 @@ impl Logins {
 
     /// The pass for a client that connects `now`, if it needs one.
     pub fn pass(&self, now: Nanos) -> Option<Box<Pass>> {
-        let deadline = now + nanos(self.timeout);
+        let deadline = now + nanos(self.timeout());
         self.are_needed().then(|| Box::new(Pass::new(self.users().has_nkeys(), deadline)))
     }
 
@@ -91,7 +105,7 @@ impl Logins {
         let pass = self.pass(time::now())?;
         match self.begin(credentials, &pass, move |outcome| drop(sender.send(outcome))) {
             Some(outcome) => outcome.ok(),
-            None => tokio::time::timeout(self.timeout, outcome).await.ok()?.ok()?.ok(),
+            None => tokio::time::timeout(self.timeout(), outcome).await.ok()?.ok()?.ok(),
         }
     }
 

@@ -124,7 +124,7 @@ impl Pass {
             && !permissions.may_publish(reply)
         {
             cx.spend(cost::RECEIVER);
-            let (memory, most) = (&cx.hub.subscription_memory, cx.hub.limits.max_pending);
+            let (memory, most) = (&cx.hub.subscription_memory, cx.limits().max_pending);
             let mut grants = self.grants.lock();
             let grants = grants.get_or_insert_with(|| Grants::new(responses, memory, most).into());
             grants.add(reply, requests, cx.now);

@@ -20,6 +20,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub(crate) use overlap::count_shapes;
+pub(crate) use rules::MIN_PAYLOADS_IN_MEMORY;
 pub use secret::Secret;
 pub use topic::{TopicConfig, WhenSlow};
 pub(crate) use topic_rules::{check_topics, clashes};

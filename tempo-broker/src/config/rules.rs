@@ -17,7 +17,7 @@ const MAX_WORKERS: usize = 1024;
 const ROUNDING_ALLOWANCE: f64 = 1e-8;
 
 /// The memory budget must hold this many of the largest messages.
-const MIN_PAYLOADS_IN_MEMORY: usize = 4;
+pub(crate) const MIN_PAYLOADS_IN_MEMORY: usize = 4;
 
 // Most of these bounds are generous guesses, there to catch a wrong unit or a slip of the hand.
 const MEMORY: RangeInclusive<ByteSize> = ByteSize::mib(16)..=ByteSize::tib(64);

@@ -15,6 +15,7 @@ mod requests;
 mod roster;
 mod saved;
 mod steward;
+mod taper;
 
 use std::io;
 use std::sync::Arc;
@@ -30,8 +31,8 @@ pub use self::calibration::{CalibrationSource, this_machine};
 pub use self::events::Events;
 pub(crate) use self::plan::Opening;
 pub use self::plan::Plan;
+pub(crate) use self::reload::Fixed;
 pub use self::reload::ReloadError;
-pub(crate) use self::reload::fixed_part;
 pub use self::saved::SavedTopicsError;
 use self::steward::Steward;
 use crate::hub::Hub;
@@ -123,7 +124,7 @@ impl Shared {
                 self.steward.lock().tick();
                 next_tick = Instant::now() + TICK;
             } else if let Some(request) = self.hub.mailbox.take(wait) {
-                let max_payload = self.hub.limits.max_payload;
+                let max_payload = self.hub.limits().max_payload;
                 let answer = requests::answer(&mut self.steward.lock(), &request, max_payload);
                 if let Some(reply) = &request.reply {
                     self.hub.publish(reply, &answer, request.only_for);

@@ -4,7 +4,8 @@ use foldhash::HashSet;
 
 use super::roster::Roster;
 use super::saved::SavedTopicsError;
-use crate::config::{Config, ConfigError, UserConfig};
+use crate::config::{Config, ConfigError, Limits};
+use crate::hub::{self, Hub};
 
 /// Why a configuration was not reloaded. The broker goes on as it was.
 #[derive(Debug, thiserror::Error)]
@@ -13,11 +14,17 @@ pub enum ReloadError {
     /// It is not valid.
     #[error(transparent)]
     Config(#[from] ConfigError),
-    /// It changes a setting that holds until the broker stops.
-    #[error(
-        "it changes settings other than topics and users, or whether to log in, and those need a restart"
-    )]
-    NeedsRestart,
+    /// It changes these settings, which hold until the broker stops.
+    #[error("these changes need a restart: {}", .0.join(", "))]
+    NeedsRestart(Vec<&'static str>),
+    /// Its memory budget is too small for the subscriptions that clients hold.
+    #[error("subscriptions hold {held} bytes, and that memory would allow them {allowed}")]
+    TooLittleMemory {
+        /// The bytes that they hold.
+        held: usize,
+        /// The bytes that they could.
+        allowed: usize,
+    },
     /// One of its topics, or one that was added at run time, would not be guaranteed.
     #[error("topic {topic:?} would not fit: {reason}")]
     DoesNotFit {
@@ -31,11 +38,54 @@ pub enum ReloadError {
     SavedTopics(#[from] SavedTopicsError),
 }
 
-/// All of `config` that a reload must leave as it is.
-pub(crate) fn fixed_part(config: &Config) -> Config {
-    // Whether logins are needed at all is settled at the start.
-    let users = config.users.iter().take(1).map(|_| UserConfig::default()).collect();
-    Config { topics: Vec::new(), users, ..config.clone() }
+/// The settings that a broker started with, as far as a reload must leave them.
+pub(crate) struct Fixed {
+    config: Config,
+    has_users: bool,
+}
+
+impl Fixed {
+    pub fn of(config: &Config) -> Self {
+        let has_users = !config.users.is_empty();
+        Self {
+            config: Config { topics: Vec::new(), users: Vec::new(), ..config.clone() },
+            has_users,
+        }
+    }
+
+    pub fn allows(&self, new: &Config) -> Result<(), ReloadError> {
+        let old = &self.config;
+        let tls = old.tls.as_ref().zip(new.tls.as_ref());
+        let websocket = old.websocket.as_ref().zip(new.websocket.as_ref());
+        let changes = [
+            ("host", old.host != new.host),
+            ("port", old.port != new.port),
+            ("http_host", old.http_host != new.http_host),
+            ("http_port", old.http_port != new.http_port),
+            ("allow_anonymous", old.allow_anonymous != new.allow_anonymous),
+            ("workers", old.workers != new.workers),
+            ("state_dir", old.state_dir != new.state_dir),
+            ("calibration", old.calibration != new.calibration),
+            ("whether there is a [[user]]", self.has_users == new.users.is_empty()),
+            ("whether there is [tls]", old.tls.is_some() != new.tls.is_some()),
+            // The clients that showed no certificate would stay.
+            ("tls.verify", tls.is_some_and(|(old, new)| old.verify != new.verify)),
+            ("whether there is [websocket]", old.websocket.is_some() != new.websocket.is_some()),
+            ("websocket.host", websocket.is_some_and(|(old, new)| old.host != new.host)),
+            ("websocket.port", websocket.is_some_and(|(old, new)| old.port != new.port)),
+            ("websocket.tls", websocket.is_some_and(|(old, new)| old.tls != new.tls)),
+        ];
+        let keys = Vec::from_iter(changes.iter().filter(|it| it.1).map(|it| it.0));
+        if keys.is_empty() { Ok(()) } else { Err(ReloadError::NeedsRestart(keys)) }
+    }
+}
+
+/// Subscriptions do not drain away. Beyond their part of a lower budget, they would leave messages
+/// short of memory for good.
+pub(super) fn check_memory(hub: &Hub, limits: &Limits) -> Result<(), ReloadError> {
+    let (held, allowed) = (hub.subscription_memory.used(), hub::subscription_memory(limits));
+    let is_too_little = held > allowed && allowed < hub.subscription_memory.limit();
+    if is_too_little { Err(ReloadError::TooLittleMemory { held, allowed }) } else { Ok(()) }
 }
 
 /// The roster that follows `roster` under a validated `config`. It breaks no promise that stands,

@@ -1,5 +1,6 @@
 //! A broker's topics and what each gets. It does no I/O, and a change can be tried on a clone.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -36,12 +37,7 @@ pub(super) struct Entry<'a> {
 impl Roster {
     /// The topics of a validated configuration, whether or not they fit.
     pub fn new(config: &Config, capacity: Result<Arc<Capacity>, Uncalibrated>) -> Self {
-        let room = tempo_admission::Limits {
-            workers: config.worker_count(),
-            queue_memory: config.limits.memory / QUEUE_MEMORY_DIVISOR,
-            bandwidth: config.limits.bandwidth,
-            unreserved_share: MIN_UNRESERVED_SHARE,
-        };
+        let room = room(&config.limits, config.worker_count());
         Self {
             limits: config.limits.clone(),
             requires_tls: config.tls.is_some(),
@@ -94,11 +90,12 @@ impl Roster {
             Some((old, demand)) if old.means_the_same_as(topic) => demand.clone(),
             _ => demand(topic),
         };
+        let room = room(&config.limits, self.controller.limits().workers);
         let mut next = Self {
             requires_tls: self.requires_tls,
-            limits: self.limits.clone(),
+            limits: config.limits.clone(),
             capacity: self.capacity.clone(),
-            controller: self.controller.with_demands(config.topics.iter().map(demand).collect()),
+            controller: self.controller.within(room, config.topics.iter().map(demand).collect()),
             topics: config.topics.iter().cloned().map(Arc::new).collect(),
             configured: config.topics.len(),
             set_aside: Vec::new(),
@@ -263,6 +260,15 @@ impl Entry<'_> {
                 Verdict { reason, ..verdict }
             }
         }
+    }
+}
+
+fn room(limits: &Limits, workers: NonZeroUsize) -> tempo_admission::Limits {
+    tempo_admission::Limits {
+        workers,
+        queue_memory: limits.memory / QUEUE_MEMORY_DIVISOR,
+        bandwidth: limits.bandwidth,
+        unreserved_share: MIN_UNRESERVED_SHARE,
     }
 }
 

@@ -13,6 +13,7 @@ use super::plan::Opening;
 use super::reload::{self, ReloadError};
 use super::roster::{Entry, Roster};
 use super::saved::{SavedTopicsError, TopicsFile};
+use super::taper::Taper;
 use crate::config::{Config, TopicConfig};
 use crate::hub::Hub;
 use crate::stats::TopicStats;
@@ -24,13 +25,14 @@ pub(crate) struct Steward {
     fitter: Fitter,
     monitor: Monitor,
     announcer: Announcer,
+    taper: Option<Taper>,
     started: Instant,
 }
 
 impl Steward {
     pub(super) fn new(hub: Arc<Hub>, Opening { roster, fitter, monitor, file }: Opening) -> Self {
         let (announcer, started) = (Announcer::default(), Instant::now());
-        Self { hub, roster, file, fitter, monitor, announcer, started }
+        Self { hub, roster, file, fitter, monitor, announcer, taper: None, started }
     }
 
     pub fn check(&mut self, topic: &TopicConfig) -> Verdict {
@@ -38,11 +40,21 @@ impl Steward {
         self.roster.check(topic)
     }
 
-    /// Replaces the configured topics by those of a validated `config`.
+    /// Takes on the topics and limits of a validated `config`.
     pub fn reload(&mut self, config: &Config) -> Result<(), ReloadError> {
         self.prepare_for(&config.topics);
         let next = reload::succeed(&self.roster, config)?;
-        Ok(self.commit(next)?)
+        reload::check_memory(&self.hub, &config.limits)?;
+        self.save(&next)?;
+        self.roster = next;
+        let now = Instant::now();
+        self.taper = Taper::new(config.limits.clone(), now).advance(&self.hub, now);
+        if self.taper.is_some() {
+            tracing::info!("A lower memory or max_pending waits for clients that need the old one");
+        }
+        self.hub.topics.plan_unreserved(&config.unreserved);
+        self.apply();
+        Ok(())
     }
 
     pub fn add(&mut self, topic: TopicConfig) -> Verdict {
@@ -107,6 +119,7 @@ impl Steward {
     }
 
     pub(super) fn tick(&mut self) {
+        self.taper = self.taper.take().and_then(|taper| taper.advance(&self.hub, Instant::now()));
         if let Some(news) = self.fitter.poll(|| self.monitor.take_refit()) {
             self.learn(news);
         }
@@ -130,12 +143,17 @@ impl Steward {
 
     /// Saves first, so that a change which would not outlive a crash is not made at all.
     fn commit(&mut self, next: Roster) -> Result<(), SavedTopicsError> {
+        self.save(&next)?;
+        self.roster = next;
+        self.apply();
+        Ok(())
+    }
+
+    fn save(&mut self, next: &Roster) -> Result<(), SavedTopicsError> {
         if let Some(file) = &mut self.file {
             file.save(next.to_save())
                 .inspect_err(|error| tracing::error!("Cannot save the topics: {error}"))?;
         }
-        self.roster = next;
-        self.apply();
         Ok(())
     }
 

@@ -48,7 +48,7 @@ impl Courier {
     pub fn send_after_all(&mut self, publisher: &Arc<Connection>, frame: &[u8], cx: &Context) {
         let mut output = publisher.output();
         self.owe(publisher, output.outbox.send_after_all(frame));
-        if rules::is_past_headroom(output.outbox.bytes(), &cx.hub.limits) {
+        if rules::is_past_headroom(output.outbox.bytes(), cx.limits()) {
             self.pacer.watch(publisher, cx.topic.id);
         }
     }
@@ -60,7 +60,7 @@ impl Courier {
         term: Term,
         cx: &Context,
     ) {
-        let (topic, limits, mut topics) = (cx.topic, &cx.hub.limits, cx.topics());
+        let (topic, limits, mut topics) = (cx.topic, cx.limits(), cx.topics());
         let mut lane = LaneRules {
             term,
             ended: topics.end_of(term),

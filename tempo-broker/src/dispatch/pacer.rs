@@ -94,7 +94,7 @@ impl Pacer {
         let short_of_memory = cx.hub.buffers.is_exhausted();
         for laggard in mem::take(&mut self.laggards) {
             let backlog = laggard.trimmed_backlog(short_of_memory, cx);
-            if backlog.is_its_own && is_past_headroom(backlog.total, &cx.hub.limits) {
+            if backlog.is_its_own && is_past_headroom(backlog.total, cx.limits()) {
                 laggard.subscriber.disconnect(Cause::SlowConsumer, cx);
             }
         }
@@ -157,7 +157,7 @@ impl Pacer {
             let when_slow = cx.topics()[laggard.topic].when_slow;
             let situation =
                 Situation { backlog, when_slow, demand, may_pause, has_paused, short_of_memory };
-            match judge(situation, &hub.limits) {
+            match judge(situation, cx.limits()) {
                 Verdict::CaughtUp | Verdict::CarryOn => {}
                 Verdict::Reclaim => reach = Reach::Anybody,
                 Verdict::Disconnect(cause) => laggard.subscriber.disconnect(cause, cx),
@@ -168,7 +168,7 @@ impl Pacer {
                 }
                 // The pause is owed when there is input again. The deadline runs even if not.
                 Verdict::Pause if demand == Demand::Nothing => {
-                    let allowed = nanos(hub.limits.write_deadline);
+                    let allowed = nanos(cx.limits().write_deadline);
                     let left = allowed.checked_sub(backlog.stalled_for.unwrap_or(0));
                     cx.wake_at(cx.now + left.unwrap_or(LONGEST_PAUSE));
                     self.laggards.push_back(laggard);
@@ -202,7 +202,7 @@ impl Laggard {
 
     /// Its backlog, once the lanes that drop their oldest have made room.
     fn trimmed_backlog(&self, short_of_memory: bool, cx: &Context) -> Backlog {
-        let limits = &cx.hub.limits;
+        let limits = cx.limits();
         let mut output = self.subscriber.output();
         let backlog = output.outbox.backlog(self.topic, cx.now);
         let limit = if short_of_memory { ease_mark(limits) / 8 } else { limits.max_pending };

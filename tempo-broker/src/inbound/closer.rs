@@ -79,7 +79,7 @@ impl Closer {
         let is_over = output.outbox.is_drained()
             || cx.hub.shutdown.is_aborting()
             || (self.cause != Cause::Shutdown
-                && stalled_for >= Some(nanos(cx.hub.limits.write_deadline)));
+                && stalled_for >= Some(nanos(cx.limits().write_deadline)));
         drop(output);
         if is_over {
             connection.disconnect(self.cause, cx);

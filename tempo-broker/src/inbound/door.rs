@@ -16,7 +16,9 @@ pub(super) fn knock(input: &[u8], client: &Arc<Connection>, cx: &mut Context) ->
     if input.first().is_some_and(|byte| !byte.eq_ignore_ascii_case(&b'C')) {
         return Err(Stop::Violation(Violation::NotLoggedIn));
     }
-    match protocol::parse(input, &cx.hub.frame_limits()).map_err(Stop::Violation)? {
+    match protocol::parse(input, &client.clearance.raise_to(cx.limits()))
+        .map_err(Stop::Violation)?
+    {
         Parsed::Frame { op: Op::Connect(json), .. } => {
             // Until it has published, a connection is read in unreserved time.
             cx.spend(cost::SYSTEM_CALL + json.len());

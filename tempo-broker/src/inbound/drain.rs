@@ -73,7 +73,6 @@ impl Drain {
     }
 
     fn route(&mut self, scratch: &mut Scratch, cx: &mut Context) -> Next {
-        let limits = cx.hub.frame_limits();
         while let Some(run) = &mut self.run {
             if cx.is_over() {
                 return Next::Again;
@@ -93,8 +92,8 @@ impl Drain {
             let mut router =
                 Router::new(&self.publisher, run.options, self.term, None, &mut scratch.desk, cx);
             while self.slot.messages > 0 && !cx.is_over() {
-                let message = protocol::usual_publish(input, &limits)
-                    .unwrap_or_else(|| unusual(input, &limits));
+                let message = protocol::usual_publish(input, &FrameLimits::NONE)
+                    .unwrap_or_else(|| unusual(input));
                 let granted = &input[..input.len().min(message.len() * self.slot.messages)];
                 let messages = router.publish(&message, granted, cx);
                 self.slot.messages -= messages;
@@ -129,8 +128,8 @@ impl Drain {
 }
 
 #[cold]
-fn unusual<'a>(input: &'a [u8], limits: &FrameLimits) -> Publish<'a> {
-    match protocol::parse(input, limits) {
+fn unusual(input: &[u8]) -> Publish<'_> {
+    match protocol::parse(input, &FrameLimits::NONE) {
         Ok(Parsed::Frame { op: Op::Publish(message), .. }) => message,
         _ => unreachable!("a run holds only publishes that have been parsed before"),
     }

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use tempo_core::time::Nanos;
 
 use crate::budget::Lease;
-use crate::config::Limits;
 use crate::dispatch::Demand;
 use crate::job::{Context, MAX_TRANSFER};
 use crate::transport::{End, Received, Socket};
@@ -21,10 +20,9 @@ const FLOOD_READ: usize = 32 << 10;
 /// A longer frame is gathered in a buffer of its own, which its subscribers then share.
 const LARGE_FRAME: usize = 32 << 10;
 
-/// Room for one read, behind the beginning of any frame that is not large.
-pub(crate) fn read_buffer(limits: &Limits) -> Box<[u8]> {
-    // A line may have as many blanks after its verb as it has bytes of arguments.
-    vec![0; MAX_TRANSFER + LARGE_FRAME + 2 * limits.max_control_line].into()
+/// Room for one read, behind the beginning of a frame that is not large. A longer line makes it grow.
+pub(crate) fn read_buffer() -> Vec<u8> {
+    vec![0; MAX_TRANSFER + LARGE_FRAME]
 }
 
 /// What the poller knows of a socket's read half. Its events are edges, each reported once.
@@ -87,7 +85,7 @@ pub(super) struct Input {
     lease: Lease,
     read_size: usize,
     /// How many bytes the latest read got, and whether it left more in the socket.
-    latest_read: usize,
+    latest_read: u32,
     left_more: bool,
 }
 
@@ -135,7 +133,7 @@ impl Input {
             carry: NOTHING,
             lease,
             read_size: MIN_READ,
-            latest_read: MIN_READ,
+            latest_read: MIN_READ as u32,
             left_more: false,
         }
     }
@@ -177,7 +175,7 @@ impl Input {
     }
 
     pub fn demand(&self) -> Demand {
-        if self.left_more || self.latest_read >= FLOOD_READ {
+        if self.left_more || self.latest_read as usize >= FLOOD_READ {
             Demand::Flood
         } else {
             Demand::Trickle
@@ -188,7 +186,7 @@ impl Input {
     pub fn next<'a>(
         &mut self,
         readiness: &Readiness,
-        buffer: &'a mut [u8],
+        buffer: &'a mut Vec<u8>,
         cx: &mut Context,
     ) -> Result<Portion<'a>, End> {
         let (partial, frame_len) = match &mut self.carry {
@@ -205,10 +203,13 @@ impl Input {
             false if cx.hub.buffers.is_exhausted() => (partial.len(), MIN_READ),
             false => (partial.len(), self.read_size),
         };
+        if buffer.len() < start + size {
+            buffer.resize(start + size, 0);
+        }
         let Received { len, has_more, cost, .. } =
             readiness.read(|| self.socket.read(&mut buffer[start..start + size]))?;
         cx.spend(cost);
-        (self.latest_read, self.left_more) = (len, has_more);
+        (self.latest_read, self.left_more) = (len as u32, has_more);
         if !is_large {
             self.read_size = (len * if has_more { 4 } else { 2 }).clamp(MIN_READ, MAX_TRANSFER);
             buffer[..start].copy_from_slice(partial);

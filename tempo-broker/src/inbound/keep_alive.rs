@@ -33,6 +33,8 @@ impl KeepAlive {
 
     pub fn check(&mut self, limits: &Limits, now: Nanos) -> Pulse {
         if now < self.due {
+            // The interval may have been shortened since.
+            self.due = self.due.min(now + nanos(limits.ping_interval));
             return Pulse::Fine;
         }
         self.due = now + nanos(limits.ping_interval);

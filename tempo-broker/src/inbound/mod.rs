@@ -1,5 +1,6 @@
 //! From a client's socket to the router, directly or through its flows.
 
+mod clearance;
 mod closer;
 mod door;
 mod drain;
@@ -13,6 +14,7 @@ mod session;
 mod subscriptions;
 mod succession;
 
+pub(crate) use clearance::Clearance;
 pub(crate) use drain::Drain;
 pub(crate) use input::{HalfRead, Readiness, read_buffer};
 pub(crate) use opener::Opener;

@@ -59,7 +59,7 @@ impl Reader {
         Self {
             input: Input::new(socket, cx),
             session: Session::new(connection, cx.hub),
-            keep_alive: KeepAlive::new(&cx.hub.limits, cx.now),
+            keep_alive: KeepAlive::new(cx.limits(), cx.now),
             stage: opener.map(Box::new).map_or(Stage::Reading, Stage::Opening),
             backed_up_since: None,
             is_deaf: false,
@@ -166,7 +166,7 @@ impl Reader {
                 self.expel(Violation::LoginTimedOut);
             }
         } else {
-            match self.keep_alive.check(&cx.hub.limits, cx.now) {
+            match self.keep_alive.check(cx.limits(), cx.now) {
                 Pulse::Fine => {}
                 Pulse::Ping => courier.owe(connection, output.outbox.ping(cx.now)),
                 Pulse::Stale => {

@@ -96,7 +96,8 @@ impl Session {
         // Straight from the buffer, unless that would overtake what is queued, or pass a cap.
         let is_direct = self.flows.is_clear_for(term) && cx.topic.cap.is_none();
         let direct_topic = is_direct.then_some(term.topic);
-        let (limits, has_reserved) = (cx.hub.frame_limits(), topics.has_reserved());
+        let (limits, has_reserved) =
+            (publisher.clearance.raise_to(cx.limits()), topics.has_reserved());
         let pass = publisher.pass.as_deref().filter(|pass| pass.limits_publishing());
         let minds_subjects = has_reserved || pass.is_some();
         let mut input = portion.bytes();

@@ -43,7 +43,7 @@ impl Subscriptions {
         if let Some(old) = self.get(sid).filter(|old| old.is_spent()) {
             self.remove(&old, cx);
         }
-        if hub.limits.max_subscriptions.is_some_and(|most| self.by_sid.len() >= most) {
+        if cx.limits().max_subscriptions.is_some_and(|most| self.by_sid.len() >= most) {
             return Err(reply::MAX_SUBSCRIPTIONS);
         }
         if self.by_sid.contains_key(sid) {

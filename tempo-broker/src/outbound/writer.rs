@@ -87,7 +87,6 @@ fn next_write(output: &Output) -> Option<(TopicId, Nanos)> {
 
 /// Writes once at most, without holding the lock. Returns false if nothing is left.
 fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool {
-    let hub = cx.hub;
     let (mut wire, socket) = {
         let mut output = connection.output();
         if mark.is_some_and(|mark| output.outbox.has_written(mark)) {
@@ -125,7 +124,7 @@ fn write(connection: &Connection, mark: Option<Mark>, cx: &mut Context) -> bool 
     }
     let Output { outbox, line, .. } = &mut *output;
     let called =
-        line.call(CALLED_PER_WRITE, |lane| outbox.bytes_in(lane) < ease_mark(&hub.limits) / 2);
+        line.call(CALLED_PER_WRITE, |lane| outbox.bytes_in(lane) < ease_mark(cx.limits()) / 2);
     let is_finished = output.outbox.is_sealed() && output.outbox.is_drained();
     let has_more = output.outbox.bytes() > 0;
     drop(output);

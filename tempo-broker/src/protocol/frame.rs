@@ -11,6 +11,11 @@ pub struct FrameLimits {
     pub max_control_line: usize,
 }
 
+impl FrameLimits {
+    /// For frames that have been held to their limits before.
+    pub(crate) const NONE: Self = Self { max_payload: usize::MAX, max_control_line: usize::MAX };
+}
+
 /// What the start of the input holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parsed<'a> {

@@ -12,7 +12,6 @@ pub(crate) const NATS_VERSION: &str = "2.15.1";
 pub struct Info {
     server_id: String,
     local: SocketAddr,
-    max_payload: usize,
     security: Security,
 }
 
@@ -32,11 +31,11 @@ pub struct Challenge<'a> {
 
 impl Info {
     /// Describes a broker that listens on `local`, under a new random identity.
-    pub fn new(local: SocketAddr, max_payload: usize) -> Self {
+    pub fn new(local: SocketAddr) -> Self {
         // Shaped like nats-server's: an N and 55 more capitals.
         let server_id =
             std::iter::once('N').chain((0..55).map(|_| fastrand::uppercase())).collect();
-        Self { server_id, local, max_payload, security: Security::default() }
+        Self { server_id, local, security: Security::default() }
     }
 
     /// The same broker, as the clients of one of its ports see it.
@@ -49,8 +48,14 @@ impl Info {
     }
 
     /// The whole line for one client.
-    pub fn line(&self, client_id: u64, client_ip: IpAddr, login: Option<Challenge>) -> Vec<u8> {
-        let mut fields = self.fields(client_id, client_ip);
+    pub fn line(
+        &self,
+        client_id: u64,
+        client_ip: IpAddr,
+        max_payload: usize,
+        login: Option<Challenge>,
+    ) -> Vec<u8> {
+        let mut fields = self.fields(client_id, client_ip, max_payload);
         if let Some(Challenge { nonce }) = login {
             fields["auth_required"] = true.into();
             if let Some(nonce) = nonce {
@@ -61,13 +66,13 @@ impl Info {
     }
 
     /// The same, with the news that the broker is in lame-duck mode.
-    pub fn lame_duck_line(&self, client_id: u64, client_ip: IpAddr) -> Vec<u8> {
-        let mut fields = self.fields(client_id, client_ip);
+    pub fn lame_duck_line(&self, client_id: u64, client_ip: IpAddr, max_payload: usize) -> Vec<u8> {
+        let mut fields = self.fields(client_id, client_ip, max_payload);
         fields["ldm"] = true.into();
         line(&fields)
     }
 
-    fn fields(&self, client_id: u64, client_ip: IpAddr) -> Value {
+    fn fields(&self, client_id: u64, client_ip: IpAddr, max_payload: usize) -> Value {
         let mut fields = json!({
             "server_id": self.server_id,
             "server_name": self.server_id,
@@ -79,7 +84,7 @@ impl Info {
             "host": self.local.ip(),
             "port": self.local.port(),
             "headers": true,
-            "max_payload": self.max_payload,
+            "max_payload": max_payload,
             "client_id": client_id,
             "client_ip": client_ip.to_canonical(),
         });
@@ -101,14 +106,14 @@ mod tests {
     use super::*;
 
     fn greeting(info: &Info) -> serde_json::Value {
-        let line = info.line(7, "::ffff:10.0.0.9".parse().unwrap(), None);
+        let line = info.line(7, "::ffff:10.0.0.9".parse().unwrap(), 1024, None);
         let json = line.strip_prefix(b"INFO ").unwrap().strip_suffix(b"\r\n");
         serde_json::from_slice(json.unwrap()).unwrap()
     }
 
     #[test]
     fn describes_the_broker_and_the_client() {
-        let fields = greeting(&Info::new("[::1]:4222".parse().unwrap(), 1024));
+        let fields = greeting(&Info::new("[::1]:4222".parse().unwrap()));
         assert_eq!(fields["host"], "::1");
         assert_eq!(fields["port"], 4222);
         assert_eq!(fields["max_payload"], 1024);
@@ -118,7 +123,7 @@ mod tests {
 
     #[test]
     fn each_broker_has_one_identity_of_its_own() {
-        let [one, other] = [(); 2].map(|()| Info::new("127.0.0.1:4222".parse().unwrap(), 1024));
+        let [one, other] = [(); 2].map(|()| Info::new("127.0.0.1:4222".parse().unwrap()));
         assert_eq!(greeting(&one)["server_id"], greeting(&one)["server_id"]);
         assert_ne!(greeting(&one)["server_id"], greeting(&other)["server_id"]);
     }

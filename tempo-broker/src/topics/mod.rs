@@ -21,7 +21,7 @@ use self::registry::Registry;
 pub(crate) use self::table::{Class, Table};
 pub(crate) use self::term::{Generation, Predecessors, Term};
 pub(crate) use self::topic::{Reservation, Topic, TopicId};
-use crate::config::Config;
+use crate::config::{Config, Unreserved};
 use crate::job::{Job, Kind, Task};
 use crate::stats::TopicStats;
 
@@ -59,6 +59,16 @@ impl Topics {
         self.table.store(Some(registry.table()), &pin);
         pin.collect();
         Ok(())
+    }
+
+    /// Divides so many `bytes` among the topics' queues, from now on.
+    pub fn set_queue_memory(&self, bytes: usize) {
+        self.registry.lock().set_queue_memory(bytes);
+    }
+
+    /// Has the next [`apply`](Self::apply) give unreserved traffic these `settings`.
+    pub fn plan_unreserved(&self, settings: &Unreserved) {
+        self.registry.lock().unreserved = settings.clone();
     }
 
     /// Makes a task that runs in unreserved time.

@@ -13,7 +13,7 @@ use super::moves;
 use super::table::Table;
 use super::term::Term;
 use super::topic::{Reservation, Topic, TopicId};
-use crate::config::Config;
+use crate::config::{Config, Unreserved};
 use crate::job::Job;
 use crate::stats::TopicStats;
 
@@ -24,6 +24,7 @@ const FITS: &str = "shares are given back before they are given out";
 pub(super) struct Registry {
     scheduler: Scheduler<Job>,
     queue_memory: usize,
+    pub(super) unreserved: Unreserved,
     table: Arc<Table>,
     latest_id: u32,
     /// Kept until no worker can see them, so that no worker has to free one.
@@ -39,14 +40,11 @@ impl Registry {
         let scheduled = scheduler.add_topic(Share::rest([])).expect(FITS);
         let stand_in = Topic::new(TopicId::REMOVED, "removed", scheduled.clone());
         let unreserved = Topic::new(TopicId::UNRESERVED, "unreserved", scheduled);
-        stand_in.queue.set_limit(queue_memory);
-        let table = Table::first(
-            Topic { when_slow: config.unreserved.when_slow, ..unreserved },
-            Topic { is_removed: true, ..stand_in },
-        );
+        let table = Table::first(unreserved, Topic { is_removed: true, ..stand_in });
         Self {
             scheduler,
             queue_memory,
+            unreserved: config.unreserved.clone(),
             table: Arc::new(table),
             latest_id: 0,
             old_tables: Vec::new(),
@@ -74,8 +72,18 @@ impl Registry {
 
         let table = Arc::new(old.next(topics, patterns, ended));
         self.old_tables.push(mem::replace(&mut self.table, table));
+        self.set_queue_memory(self.queue_memory);
         self.tidy();
         Ok(())
+    }
+
+    pub fn set_queue_memory(&mut self, bytes: usize) {
+        self.queue_memory = bytes;
+        self.table.stand_in.queue.set_limit(bytes);
+        for topic in self.table.topics.iter().filter(|topic| !topic.is_removed) {
+            let percent = topic.scheduled.share().as_percent();
+            topic.queue.set_limit((bytes as f64 * percent / 100.0) as usize);
+        }
     }
 
     /// The figures of each present topic, and of all the removed ones together.
@@ -105,7 +113,8 @@ impl Registry {
             }
         }
 
-        let mut topics = vec![old.unreserved().clone()];
+        let when_slow = self.unreserved.when_slow;
+        let mut topics = vec![Topic { when_slow, ..old.unreserved().clone() }];
         for ((wanted, kept), &share) in reservations.iter().zip(&kept[1..]).zip(&shares[1..]) {
             let topic = kept.cloned().unwrap_or_else(|| self.add(&wanted.name, share));
             topics.push(topic.with_settings_of(wanted));
@@ -114,7 +123,6 @@ impl Registry {
             if share > topic.scheduled.share() {
                 self.scheduler.set_share(&topic.scheduled, share).expect(FITS);
             }
-            topic.queue.set_limit((self.queue_memory as f64 * share.as_percent() / 100.0) as usize);
         }
         (topics, removed)
     }

@@ -24,8 +24,9 @@ use crate::config::{Config, ConfigError};
 use crate::protocol::{Security, reply};
 
 /// What the clients of one port speak.
+#[derive(Clone)]
 pub(crate) struct Transport {
-    certificates: Option<Arc<Certificates>>,
+    certificates: Option<Certificates>,
     /// For a WebSocket port, the origins that it lets in.
     origins: Option<Arc<[String]>>,
     /// Whether `INFO` goes out in plain, ahead of any handshake.
@@ -40,7 +41,7 @@ impl Transport {
     /// The client port, and then the WebSocket port if there is one. It reads the certificates.
     pub fn of_each_port(config: &Config) -> Result<Vec<(SocketAddr, Self)>, ConfigError> {
         let tls = config.tls.as_ref();
-        let certificates = tls.map(Certificates::load).transpose()?.map(Arc::new);
+        let certificates = tls.map(Certificates::load).transpose()?;
         let clients = Self {
             certificates: certificates.clone(),
             origins: None,
@@ -96,7 +97,7 @@ impl Transport {
         greeting: Vec<u8>,
         buffers: &Arc<Budget>,
     ) -> io::Result<(Socket, Option<Vec<u8>>)> {
-        let tls = self.certificates.as_deref().map(Certificates::accept).transpose()?;
+        let tls = self.certificates.as_ref().map(Certificates::accept).transpose()?;
         let upgrade = self.origins.clone().map(Upgrade::new);
         if tls.is_none() && upgrade.is_none() {
             return Ok((Socket::new(tcp, None), Some(greeting)));

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::sync::Arc;
 
 use mio::net::TcpStream;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ContentType, ServerConfig, ServerConnection};
@@ -31,8 +31,10 @@ thread_local! {
     static CIPHERTEXT: RefCell<Box<[u8]>> = RefCell::new(vec![0; MAX_READ].into());
 }
 
-/// The broker's certificate and whom it trusts, for every port. They are replaceable as a whole.
-pub(crate) struct Certificates(RwLock<Arc<ServerConfig>>);
+/// The broker's certificate and whom it trusts, for every port. A session is resumed only under
+/// the ones that it began with, so nobody gets past a new authority by an old session.
+#[derive(Clone)]
+pub(crate) struct Certificates(Arc<ServerConfig>);
 
 impl Certificates {
     pub fn load(config: &TlsConfig) -> Result<Self, ConfigError> {
@@ -52,11 +54,11 @@ impl Certificates {
             .expect("ring has cipher suites for the default versions")
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
-        Ok(Self(RwLock::new(Arc::new(server))))
+        Ok(Self(Arc::new(server)))
     }
 
     pub(super) fn accept(&self) -> io::Result<Tls> {
-        let connection = ServerConnection::new(Arc::clone(&self.0.read()));
+        let connection = ServerConnection::new(Arc::clone(&self.0));
         Ok(Tls(Mutex::new(connection.map_err(io::Error::other)?)))
     }
 }

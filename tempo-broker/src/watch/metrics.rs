@@ -70,7 +70,7 @@ impl Scrape {
             ("workers", Gauge, "Worker threads.", Some(view.workers as f64)),
             ("headroom_ratio", Gauge, "The part of the workers' time that can still be reserved.", Some(free_share / 100.0)),
             ("connections", Gauge, "Open connections.", Some(ledger.open_count() as f64)),
-            ("max_connections", Gauge, "The limit on those.", Some(hub.limits.max_connections as f64)),
+            ("max_connections", Gauge, "The limit on those.", Some(hub.limits().max_connections as f64)),
             ("opened_connections", Counter, "Connections that were taken.", Some(ledger.opened.get() as f64)),
             ("subscriptions", Gauge, "Subscriptions.", Some(view.subscription_count() as f64)),
             ("memory_used_bytes", Gauge, "Bytes in backlogs, half-read frames and subscriptions.", Some(hub.buffers.used() as f64)),

@@ -40,7 +40,7 @@ impl CpuMeter {
 
 pub(super) fn page(view: &View) -> Value {
     let (hub, clock, ledger) = (&view.hub, Clock::read(), view.ledger());
-    let (limits, stats, causes) = (&hub.limits, hub.stats(), ledger.causes());
+    let (limits, stats, causes) = (hub.limits(), hub.stats(), ledger.causes());
     let sum = |count: fn(&TopicStats) -> u64| -> u64 {
         stats.topics.iter().chain([&stats.removed]).map(count).sum()
     };

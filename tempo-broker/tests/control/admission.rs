@@ -50,6 +50,20 @@ fn a_bandwidth_limit_binds() {
 }
 
 #[test]
+fn reloaded_limits_bind_rates_and_break_no_promise() {
+    let broker = Broker::start(calibrated()).unwrap();
+    let limits = Limits { bandwidth: Some(1_000_000), ..Limits::default() };
+    let narrow = Config { limits, ..calibrated() };
+    assert_added(&broker, by_rate("prices", 10_000.0));
+    let error = broker.reload(&narrow).unwrap_err().to_string();
+    assert!(error.contains(r#""prices" would not fit"#), "{error}");
+
+    assert!(broker.remove_topic("prices").removed);
+    broker.reload(&narrow).unwrap();
+    assert!(!broker.check_topic(&by_rate("prices", 10_000.0)).admitted);
+}
+
+#[test]
 fn racing_requests_are_not_given_the_same_room() {
     let broker = Broker::start(uncalibrated()).unwrap();
     let start = Barrier::new(16);

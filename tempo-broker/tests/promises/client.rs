@@ -138,6 +138,13 @@ impl Client {
         self.send();
     }
 
+    /// Sends the rest of that message, whose `size` is even.
+    pub fn finish_half(&mut self, size: usize) {
+        self.command(&"x".repeat(size / 2));
+        self.unsent.messages += 1;
+        self.send();
+    }
+
     /// Returns once the broker has the subscription.
     pub fn subscribe(&mut self, arguments: &str) {
         self.command(&format!("SUB {arguments}"));

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tempo_broker::{Broker, Cause, Config, Limits, Stats, TopicConfig, TopicStats};
+use tempo_broker::{Broker, Cause, Config, Limits, ReloadError, Stats, TopicConfig, TopicStats};
 
 use crate::carrier::Stream;
 use crate::client::{Client, Ledger, dial};
@@ -107,7 +107,11 @@ impl Fixture {
 
     #[track_caller]
     pub fn reload(&self, config: &Config) {
-        self.broker.reload(config).unwrap();
+        self.try_reload(config).unwrap();
+    }
+
+    pub fn try_reload(&self, config: &Config) -> Result<(), ReloadError> {
+        self.broker.reload(config)
     }
 
     pub fn stats(&self) -> Stats {

@@ -14,6 +14,7 @@ mod memory;
 mod nonces;
 mod order;
 mod pki;
+mod reload;
 mod replies;
 mod shares;
 mod shutdown;

@@ -89,6 +89,35 @@ fn verify_lets_in_only_certificates_of_the_authority() {
 }
 
 #[test]
+fn a_reload_reads_the_files_again_and_keeps_the_sessions() {
+    let (files, old, new) = (Pki::new(), Pki::new(), Pki::new());
+    let install = |from: &Pki, names: &[&str]| {
+        names.iter().for_each(|name| _ = fs::copy(from.file(name), files.file(name)).unwrap());
+    };
+    install(&old, &["server.pem", "server.key", "ca.pem"]);
+    let ca_file = Some(files.file("ca.pem"));
+    let tls = TlsConfig { verify: true, ca_file, timeout: PATIENCE, ..files.server() };
+    let config = Config { tls: Some(tls), ..config(&[]) };
+    let fixture = Fixture::start(config.clone());
+    let veteran = old.client(&TLS13, Some(&old));
+    let mut session = connect(&fixture, veteran.clone()).unwrap();
+
+    // A certificate without its key.
+    install(&new, &["server.pem", "ca.pem"]);
+    assert!(fixture.try_reload(&config).unwrap_err().to_string().contains("server."));
+    connect(&fixture, old.client(&TLS13, Some(&old))).unwrap();
+
+    install(&new, &["server.key"]);
+    fixture.reload(&config);
+    connect(&fixture, new.client(&TLS13, Some(&new))).unwrap();
+    connect(&fixture, new.client(&TLS13, Some(&old))).unwrap_err();
+    // It has a ticket, with which it would need no certificate.
+    connect(&fixture, veteran).unwrap_err();
+    session.write_all(b"PING\r\n").unwrap();
+    assert_eq!(read_line(&mut session).unwrap(), "PONG\r\n");
+}
+
+#[test]
 fn a_certificate_logs_in_the_user_that_it_names() {
     let pki = Pki::new();
     let tls = TlsConfig {

@@ -63,6 +63,15 @@ fn a_page_gets_in_only_if_its_origin_is_allowed() {
 }
 
 #[test]
+fn a_reload_changes_the_origins() {
+    let fixture = Fixture::start(allowing(&["http://a.test"]));
+    fixture.reload(&allowing(&["http://b.test"]));
+    let from = |origin| status(&fixture, &format!("{REQUEST}Origin: {origin}\r\n\r\n"));
+    assert_eq!([from("http://a.test"), from("http://b.test")], [403, 101]);
+    fixture.audit([]);
+}
+
+#[test]
 fn other_requests_get_an_http_error() {
     let fixture = Fixture::start(allowing(&[]));
     assert_eq!(status(&fixture, "GET / HTTP/1.1\r\n\r\n"), 400);
