@@ -134,7 +134,7 @@ impl Connection {
     /// Where nobody logs in, the administrators are the clients on this machine.
     pub fn is_admin(&self) -> bool {
         match &self.pass {
-            Some(pass) => pass.user().is_some_and(|user| user.is_admin),
+            Some(pass) => pass.user().is_some_and(User::is_admin),
             None => self.peer.ip().to_canonical().is_loopback(),
         }
     }

@@ -67,7 +67,7 @@ impl Hub {
         let topics = Topics::new(config, reservations, &scheduler);
         let hub = Self {
             info: Info::new(address),
-            logins: Logins::new(users, config.login_timeout)?,
+            logins: Logins::new(users, config.login_timeout, &topics),
             outgoing: Outgoing::new(&topics, &buffers),
             topics,
             scheduler,

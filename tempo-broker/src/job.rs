@@ -5,6 +5,7 @@ use tempo_core::time::{self, Nanos};
 use tempo_core::{Next, Turn};
 
 use crate::acceptor::Acceptor;
+use crate::access::Checker;
 use crate::config::Limits;
 use crate::hub::Hub;
 use crate::inbound::{Drain, Reader};
@@ -56,6 +57,7 @@ pub(crate) enum Kind {
     Drain(Box<Drain>),
     Write(Writer),
     Announce(Box<Herald>),
+    Check(Box<Checker>),
 }
 
 /// What a job can reach, and ask for, during its turn.
@@ -102,6 +104,7 @@ impl Job {
             Kind::Drain(drain) => drain.run(scratch, &mut cx),
             Kind::Write(writer) => writer.run(&mut cx),
             Kind::Announce(herald) => herald.run(scratch, &mut cx),
+            Kind::Check(checker) => checker.run(&mut cx),
         };
         match (next, cx.wake_at) {
             (Next::Done, _) => hub.reactor.cancel_alarm(&mut job.alarm),
@@ -109,10 +112,12 @@ impl Job {
             _ => {}
         }
         job.topic = cx.next_topic;
+        // Logins have a deadline, so they count as light, and keep a good share among many floods.
+        let is_bulk = cx.spent >= cost::BULK && !matches!(job.kind, Kind::Check(_));
         turn.move_to(&cx.topics()[cx.next_topic].scheduled);
         turn.limit_charge(cx.plausible_time());
         turn.excuse(cx.excused);
-        if cx.spent >= cost::BULK {
+        if is_bulk {
             turn.mark_bulk();
         }
         let now = time::now();

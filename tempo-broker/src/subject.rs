@@ -71,6 +71,22 @@ pub fn matches(pattern: &[u8], subject: &[u8]) -> bool {
     subject.next().is_none()
 }
 
+/// `a == b`, without the call to `memcmp` that would take most of the time for short subjects.
+#[inline(always)]
+pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.last_chunk::<N>() == b.last_chunk() && a.first_chunk::<N>() == b.first_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..8 => ends_agree::<4>(a, b),
+            8..16 => ends_agree::<8>(a, b),
+            16..32 => ends_agree::<16>(a, b),
+            _ => a == b,
+        }
+}
+
 #[inline]
 pub(crate) fn has_empty_token(subject: &[u8]) -> bool {
     let (Some(&first), Some(&last)) = (subject.first(), subject.last()) else { return true };
@@ -115,6 +131,19 @@ mod tests {
         for &(text, pattern, literal, wild) in cases {
             let found = (is_valid_pattern(text), is_valid_literal(text), has_wildcards(text));
             assert_eq!(found, (pattern, literal, wild), "{}", text.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn subjects_that_differ_in_any_byte_are_not_the_same() {
+        for len in 0..40 {
+            let subject = vec![b'a'; len];
+            assert!(is_same(&subject, &subject) && !is_same(&subject, &vec![b'a'; len + 1]));
+            for place in 0..len {
+                let mut other = subject.clone();
+                other[place] = b'b';
+                assert!(!is_same(&subject, &other), "{place} of {len}");
+            }
         }
     }
 

@@ -9,6 +9,9 @@
 //! the cell frees it at once; a reference cannot outlive the cell either.
 #![allow(unsafe_code)]
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
 use crossbeam_epoch::{self as epoch, Atomic, Owned, Shared};
 
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -19,6 +22,15 @@ pub struct Pin(epoch::Guard);
 /// Pins this thread.
 pub fn pin() -> Pin {
     Pin(epoch::pin())
+}
+
+/// Waits until every [`Pin`] that exists now has been dropped, so this thread must hold none.
+pub fn synchronize() {
+    let (sender, dropped) = mpsc::channel::<()>();
+    pin().0.defer(move || drop(sender));
+    while dropped.recv_timeout(Duration::from_micros(100)) == Err(RecvTimeoutError::Timeout) {
+        pin().collect();
+    }
 }
 
 impl Pin {
@@ -66,5 +78,22 @@ impl<T> Drop for Rcu<T> {
     fn drop(&mut self) {
         // SAFETY: `&mut self` shows that no reference from `load` is left.
         drop(unsafe { self.0.load(Relaxed, epoch::unprotected()).try_into_owned() });
+    }
+}
+
+#[cfg(all(test, not(crossbeam_loom)))]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn synchronize_outlasts_an_earlier_pin() {
+        let earlier = pin();
+        let waiter = thread::spawn(synchronize);
+        thread::sleep(Duration::from_millis(50));
+        assert!(!waiter.is_finished());
+        drop(earlier);
+        waiter.join().unwrap();
     }
 }

@@ -1,14 +1,27 @@
 //! Each way in, and each refusal.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Instant;
+
 use data_encoding::{BASE64, BASE64URL_NOPAD};
 
 use super::*;
+use crate::support::Signal;
 
 const TIMED_OUT: &str = "-ERR 'Authentication Timeout'";
 
 fn signed(key: &KeyPair, by: &KeyPair, client: &Client) -> Value {
     let signature = by.sign(client.info["nonce"].as_str().unwrap().as_bytes()).unwrap();
     json!({ "nkey": key.public_key(), "sig": BASE64URL_NOPAD.encode(&signature) })
+}
+
+/// Gives a wrong password, and does not wait for the answer.
+fn guess(user: &str, server: &Server) -> Client {
+    let mut client = Client::greeted(server);
+    client.send(&format!("CONNECT {}\nPING\n", json!({ "user": user, "pass": "wrong" })));
+    client
 }
 
 #[test]
@@ -99,13 +112,56 @@ fn a_hash_that_takes_days_holds_up_neither_messages_nor_other_logins() {
     );
     let server = Server::tempo().config(&config).args(["--workers", "1"]).start();
     // Whether a user is unknown, or has a cheaper password, a refusal takes the longest hash's time.
-    let waiting = ["slow", "nobody", "plain"].map(|user| {
-        let mut client = Client::greeted(&server);
-        client.send(&format!("CONNECT {}\nPING\n", json!({ "user": user, "pass": "wrong" })));
-        client
-    });
+    let waiting = ["slow", "nobody", "plain"].map(|user| guess(user, &server));
     assert_eq!(Client::of("plain", &server).say("SUB a 1\nPUB a 0\n\n"), ["MSG a 1 0"]);
     let mut signer = Client::greeted(&server);
     assert_eq!(signer.log_in(signed(&key, &key, &signer)), [""; 0]);
     assert_eq!(waiting.map(|mut client| client.line().unwrap()), [TIMED_OUT; 3]);
+}
+
+#[test]
+fn a_hash_that_takes_days_does_not_hold_up_a_shutdown() {
+    let hash = bcrypt::hash("x", 4).unwrap().replace("$04$", "$31$");
+    let config = "login_timeout = '1h'\nlimits.shutdown_deadline = '1h'";
+    let mut server = Server::tempo()
+        .config(config)
+        .args(["--user", "u", "--pass", &hash, "--auth", TOKEN])
+        .start();
+    let waiting = [(); 3].map(|()| guess("u", &server));
+    assert_eq!(Client::greeted(&server).log_in(json!({ "auth_token": TOKEN })), [""; 0]);
+    server.signal(Signal::TERM);
+    assert!(server.wait().success());
+    assert_eq!(waiting.map(|mut client| client.line().unwrap()), [TIMED_OUT; 3]);
+}
+
+#[test]
+fn logins_get_through_floods_on_every_core_and_a_crowd_of_guesses() {
+    let (key, hash) = (KeyPair::new_user(), bcrypt::hash(PASSWORD, 8).unwrap());
+    let config = format!(
+        "user = [
+            {{ name = 'hashed', password = '{hash}' }},
+            {{ name = 'plain', password = '{PASSWORD}' }},
+            {{ name = 'nkey', nkey = '{}' }},
+        ]",
+        key.public_key()
+    );
+    let server = Server::tempo().config(&config).start();
+    let (is_done, began) = (&AtomicBool::new(false), Instant::now());
+    thread::scope(|scope| {
+        for _ in 0..2 * thread::available_parallelism().unwrap().get() {
+            let mut flooder = Client::of("plain", &server);
+            scope.spawn(move || {
+                let frames = "PUB a 0\r\n\r\nPUB b 0\r\n\r\n".repeat(10_000);
+                while !is_done.load(Relaxed) && began.elapsed() < PATIENCE {
+                    flooder.stream.get_mut().write_all(frames.as_bytes()).unwrap();
+                }
+            });
+        }
+        let mut guesses = Vec::from_iter((0..300).map(|_| guess("root", &server)));
+        Client::of("hashed", &server);
+        let mut signer = Client::greeted(&server);
+        assert_eq!(signer.log_in(signed(&key, &key, &signer)), [""; 0]);
+        assert_eq!(guesses[0].line().unwrap(), REFUSED);
+        is_done.store(true, Relaxed);
+    });
 }

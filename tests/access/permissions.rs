@@ -41,11 +41,11 @@ fn nats() -> Server {
     Server::nats().config(&config).start()
 }
 
-fn denied(what: &str) -> String {
+pub fn denied(what: &str) -> String {
     format!("-ERR 'Permissions Violation for {what}'")
 }
 
-fn publish(subjects: &[&str]) -> String {
+pub fn publish(subjects: &[&str]) -> String {
     subjects.iter().map(|subject| format!("PUB {subject} 0\n\n")).collect()
 }
 
@@ -115,4 +115,32 @@ fn a_wildcard_reaches_no_further_than_the_lists() {
     );
     free.say(&publish(&["in.solo", "in.a"]));
     assert_eq!(bound.say(""), ["MSG in.a 2 0"]);
+}
+
+#[test]
+fn a_wildcard_does_not_join_a_group_that_is_closed_to_it() {
+    let server = tempo(&format!(
+        "[[user]]\nname = 'worker'\npassword = '{PASSWORD}'\nsubscribe.allow = ['>', 'jobs v1']"
+    ));
+    let mut worker = Client::of("worker", &server);
+    let refusal = denied(r#"Subscription to "jobs" using queue "v2""#);
+    assert_eq!(worker.say("SUB jobs v2 1\nSUB * v2 2\n"), [refusal]);
+    assert_eq!(worker.say(&publish(&["jobs", "other"])), ["MSG other 2 0"]);
+    assert_eq!(worker.say("SUB * v1 3\nPUB jobs 0\n\n"), ["MSG jobs 3 0"]);
+}
+
+#[test]
+fn no_request_opens_a_denied_subject_and_none_of_ones_own_opens_any() {
+    let server = tempo("publish = { allow = ['ask'], deny = ['secret'] }");
+    let [mut free, mut service, mut twin] =
+        ["free", "service", "service"].map(|it| Client::of(it, &server));
+    service.say("SUB ask 1\nPUB ask own 0\n\n");
+    twin.say("PUB ask twins 0\n\n");
+    free.say("SUB * 1\nPUB ask secret 0\n\nPUB ask inbox 0\n\n");
+    assert_eq!(service.say("").len(), 3);
+    assert_eq!(
+        service.say(&publish(&["own", "twins", "secret", "inbox"])),
+        ["own", "twins", "secret"].map(|it| denied(&format!("Publish to {it:?}")))
+    );
+    assert_eq!(free.say(""), ["MSG inbox 1 0"]);
 }

@@ -56,7 +56,7 @@ fn it_names_the_culprits_and_shows_their_markup_as_text() {
 #[test]
 #[ignore = "needs Chromium; run scripts/test"]
 fn it_works_behind_a_login() {
-    let broker = Watched::tempo("[[user]]\nname = 'ann'\npassword = 'secret'");
+    let broker = Watched::tempo("[[user]]\nname = 'ann'\npassword = 'secret'\nmonitor = true");
     let (document, _) = render(&format!("http://ann:secret@{}/", broker.http));
     assert!(part(&document, "topics").contains(">unreserved<"), "{document}");
 }

@@ -57,13 +57,14 @@ fn without_logins_a_foreign_host_name_is_refused() {
 }
 
 #[test]
-fn with_users_all_but_the_health_check_needs_a_login() {
+fn with_users_all_but_the_health_check_needs_a_login_that_may_monitor() {
     let hash = bcrypt::hash("h4shed", 4).unwrap();
     let broker = Watched::tempo(&format!(
         r#"user = [
-            {{ name = "ann", password = "pa:ss-w0rd" }},
-            {{ name = "bob", password = "{hash}" }},
-            {{ name = "robot", token = "t0ken" }},
+            {{ name = "ann", password = "pa:ss-w0rd", admin = true }},
+            {{ name = "bob", password = "{hash}", monitor = true }},
+            {{ name = "robot", token = "t0ken", monitor = true }},
+            {{ name = "cid", password = "0rdinary" }},
         ]"#
     ));
     let ask = |path: &str, login: &str| {
@@ -83,6 +84,7 @@ fn with_users_all_but_the_health_check_needs_a_login() {
         {
             assert_eq!(ask(path, login).status, 401, "{login} for {path}");
         }
+        assert_eq!(ask(path, &basic("cid:0rdinary")).status, 403, "{path}");
         let right = ["ann:pa:ss-w0rd", "bob:h4shed", ":t0ken"].map(basic);
         for login in right.iter().map(|it| &**it).chain(["bearer t0ken"]) {
             assert_eq!(ask(path, login).status, 200, "{login} for {path}");

@@ -16,7 +16,7 @@ const ALWAYS_ALLOWED: usize = 64 << 10;
 const FORGOTTEN_AT_ONCE: usize = 32;
 
 pub(super) struct Grants {
-    responses: Responses,
+    pub responses: Responses,
     by_subject: BTreeMap<Arc<[u8]>, Grant>,
     /// By serial number, so the oldest is first.
     by_age: BTreeMap<u64, Arc<[u8]>>,

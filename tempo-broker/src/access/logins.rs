@@ -1,60 +1,44 @@
-//! Decides logins, and does what is slow about that on threads that yield to the workers.
+//! Decides logins by the present users, and replaces those at a reload.
 
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
-use std::{io, thread};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use tempo_core::rcu;
 use tempo_core::time::{self, Nanos, nanos};
 
+use super::checker::{Check, Queue};
 use super::users::Glance;
-use super::{Pass, User, Users};
+use super::{Edition, Pass, User, Users};
 use crate::config::{Config, ConfigError};
 use crate::connection::Connection;
-use crate::control::yield_to_everybody;
+use crate::hub::Hub;
+use crate::job::{Kind, Task};
 use crate::protocol::{Credentials, Violation};
-
-/// The logins that may wait for each thread. A guess: a fleet that reconnects at once, in about a
-/// fifth of a second of signature checks.
-const WAITING: usize = 4096;
+use crate::topics::Topics;
 
 pub(super) type Outcome = Result<Arc<User>, Violation>;
-type Check = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Logins {
     users: RwLock<Arc<Users>>,
-    /// It stays set after a reload, for the connections that are still closing.
-    screens_deliveries: AtomicBool,
+    edition: AtomicU32,
     timeout: RwLock<Duration>,
-    /// `None` if nobody has to log in.
-    checkers: Option<Checkers>,
-}
-
-/// Two, so that guessing at passwords does not hold up the NKeys, which are far quicker.
-struct Checkers {
-    hashes: SyncSender<Check>,
-    signatures: SyncSender<Check>,
+    pub(super) queue: Mutex<Queue>,
+    checker: Task,
 }
 
 impl Logins {
-    pub fn new(users: Users, timeout: Duration) -> io::Result<Self> {
-        let checkers = match users.is_empty() {
-            true => None,
-            false => Some(Checkers {
-                hashes: checker("tempo-bcrypt")?,
-                signatures: checker("tempo-nkeys")?,
-            }),
-        };
-        let screens_deliveries = users.screens_deliveries.into();
-        Ok(Self {
+    pub fn new(users: Users, timeout: Duration, topics: &Topics) -> Self {
+        Self {
+            edition: if users.is_empty() { Edition::NONE.0 } else { Edition::STEP }.into(),
             users: Arc::new(users).into(),
-            screens_deliveries,
             timeout: timeout.into(),
-            checkers,
-        })
+            queue: Mutex::default(),
+            checker: topics.unreserved_task(Kind::Check(Box::default())),
+        }
     }
 
     /// The users that would follow the present ones under `config`.
@@ -62,15 +46,20 @@ impl Logins {
         self.users().followed_by(config)
     }
 
-    /// Takes on [`successors`](Self::successors). Says whether that has revoked anybody.
+    /// Takes on [`successors`](Self::successors), and returns once no turn goes by earlier rights.
+    /// Says whether anybody's have changed. If so, the readers must be woken to review them.
     pub fn replace(&self, next: Users) -> bool {
-        self.screens_deliveries.fetch_or(next.screens_deliveries, SeqCst);
         let next = Arc::new(next);
         let earlier = std::mem::replace(&mut *self.users.write(), Arc::clone(&next));
-        earlier.give_way_to(&next)
+        let has_changed = earlier.give_way_to(&next);
+        if has_changed {
+            self.edition.fetch_add(Edition::STEP, SeqCst);
+            rcu::synchronize();
+        }
+        has_changed
     }
 
-    fn users(&self) -> Arc<Users> {
+    pub(super) fn users(&self) -> Arc<Users> {
         Arc::clone(&self.users.read())
     }
 
@@ -83,27 +72,35 @@ impl Logins {
         *self.timeout.read()
     }
 
-    pub fn are_needed(&self) -> bool {
-        self.checkers.is_some()
+    #[inline]
+    pub fn edition(&self) -> Edition {
+        Edition(self.edition.load(SeqCst))
     }
 
-    /// Whether any user's permissions have a say in a delivery.
-    pub fn screen_deliveries(&self) -> bool {
-        self.screens_deliveries.load(SeqCst)
+    pub fn are_needed(&self) -> bool {
+        self.edition() != Edition::NONE
     }
 
     /// The pass for a client that connects `now`, if it needs one.
     pub fn pass(&self, now: Nanos) -> Option<Box<Pass>> {
-        let deadline = now + nanos(self.timeout());
-        self.are_needed().then(|| Box::new(Pass::new(self.users().has_nkeys(), deadline)))
+        self.are_needed().then(|| Pass::new(self.users().has_nkeys(), self.deadline(now)).into())
+    }
+
+    fn deadline(&self, now: Nanos) -> Nanos {
+        now + nanos(self.timeout())
     }
 
     /// The user that a password or a token proves, for the monitoring port's runtime.
-    pub async fn check(&self, credentials: Credentials) -> Option<Arc<User>> {
+    pub async fn check(
+        &self,
+        credentials: Credentials,
+        peer: IpAddr,
+        hub: &Hub,
+    ) -> Option<Arc<User>> {
         let (sender, outcome) = tokio::sync::oneshot::channel();
-        let credentials = Credentials { nkey: None, ..credentials };
-        let pass = self.pass(time::now())?;
-        match self.begin(credentials, &pass, move |outcome| drop(sender.send(outcome))) {
+        let report = Box::new(move |outcome, _: &Hub| drop(sender.send(outcome)));
+        let check = Check { credentials, peer, deadline: self.deadline(time::now()), report };
+        match self.begin(check, None, hub) {
             Some(outcome) => outcome.ok(),
             None => tokio::time::timeout(self.timeout(), outcome).await.ok()?.ok()?.ok(),
         }
@@ -115,42 +112,16 @@ impl Logins {
         self.users().certified(&socket.certified_names())
     }
 
-    /// Returns the outcome, or else has it handed to `later` on another thread.
-    pub(super) fn begin(
-        &self,
-        credentials: Credentials,
-        pass: &Pass,
-        later: impl FnOnce(Outcome) + Send + 'static,
-    ) -> Option<Outcome> {
-        let checkers = self.checkers.as_ref().expect("there are passes only if there are users");
-        let (users, deadline) = (self.users(), pass.deadline);
-        let checker = match users.glance(&credentials) {
-            Glance::Decided(user) => return Some(user.ok_or(Violation::WrongCredentials)),
-            Glance::NeedsHashing => &checkers.hashes,
-            // It connected before a reload brought the first NKey, so it had nothing to sign.
-            Glance::NeedsSignatureCheck if pass.challenge().nonce.is_none() => {
-                return Some(Err(Violation::WrongCredentials));
-            }
-            Glance::NeedsSignatureCheck => &checkers.signatures,
-        };
-
-        let nonce = pass.challenge().nonce.unwrap_or_default().to_owned();
-        let check = move || {
-            later(match time::now() < deadline {
-                true => users.examine(&credentials, &nonce).ok_or(Violation::WrongCredentials),
-                false => Err(Violation::LoginTimedOut),
-            })
-        };
-        checker.try_send(Box::new(check)).err().map(|_| Err(Violation::TooManyLogins))
+    /// Returns the outcome, or else leaves it to the checker to report.
+    pub(super) fn begin(&self, check: Check, nonce: Option<&str>, hub: &Hub) -> Option<Outcome> {
+        if let Glance::Decided(user) = self.users().glance(&check.credentials, nonce) {
+            return Some(user.ok_or(Violation::WrongCredentials));
+        }
+        let displaced = self.queue.lock().push(check);
+        if let Some(displaced) = displaced {
+            (displaced.report)(Err(Violation::TooManyLogins), hub);
+        }
+        hub.scheduler.wake(&self.checker, time::now());
+        None
     }
-}
-
-/// Starts a thread that ends with its queue. Nobody waits for it, since a hash can take very long.
-fn checker(name: &str) -> io::Result<SyncSender<Check>> {
-    let (queue, checks) = mpsc::sync_channel::<Check>(WAITING);
-    thread::Builder::new().name(name.to_owned()).spawn(move || {
-        yield_to_everybody();
-        checks.into_iter().for_each(|check| check());
-    })?;
-    Ok(queue)
 }

@@ -6,13 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use data_encoding::BASE64URL_NOPAD;
 use parking_lot::Mutex;
+use tempo_core::rcu::Pin;
 use tempo_core::time::{self, Nanos};
 
-use super::User;
+use super::checker::Check;
 use super::grants::Grants;
 use super::logins::Outcome;
-use super::permissions::Permissions;
+use super::{Edition, Rights, User};
 use crate::connection::Connection;
+use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::protocol::{Challenge, Credentials, Violation};
 
@@ -24,6 +26,16 @@ pub(crate) struct Pass {
     is_presented: AtomicBool,
     outcome: OnceLock<Outcome>,
     grants: Mutex<Option<Box<Grants>>>,
+    /// Only its reader takes this lock.
+    pub review: Mutex<Review>,
+}
+
+/// How far a connection's subscriptions have been held against the rights of one edition.
+#[derive(Default)]
+pub(crate) struct Review {
+    pub edition: Edition,
+    /// The sid to go on from, unless that is done.
+    pub next: Option<Box<[u8]>>,
 }
 
 /// Whether a client may publish to a subject.
@@ -43,6 +55,7 @@ impl Pass {
             is_presented: AtomicBool::new(false),
             outcome: OnceLock::new(),
             grants: Mutex::default(),
+            review: Mutex::default(),
         }
     }
 
@@ -61,23 +74,30 @@ impl Pass {
         &self,
         json: &[u8],
         owner: &Arc<Connection>,
-        cx: &Context,
+        cx: &mut Context,
     ) -> Result<bool, Violation> {
         if !self.is_presented.swap(true, Relaxed) {
             if let Some(user) = cx.hub.logins.certified(owner) {
                 self.outcome.get_or_init(|| Ok(user));
                 return Ok(true);
             }
-            let (hub, owner) = (Arc::downgrade(&cx.worker.hub), Arc::downgrade(owner));
-            let later = move |outcome| {
-                if let (Some(hub), Some(owner)) = (hub.upgrade(), owner.upgrade())
+            let (hub, peer, owner) = (cx.hub, owner.peer().ip(), Arc::downgrade(owner));
+            let report = Box::new(move |outcome, hub: &Hub| {
+                if let Some(owner) = owner.upgrade()
                     && let Some(pass) = &owner.pass
                 {
                     pass.outcome.get_or_init(|| outcome);
                     hub.scheduler.wake(owner.reader(), time::now());
                 }
+            });
+            let check = Check {
+                credentials: Credentials::parse(json)?,
+                peer,
+                deadline: self.deadline,
+                report,
             };
-            if let Some(outcome) = cx.hub.logins.begin(Credentials::parse(json)?, self, later) {
+            let nonce = self.nonce.as_deref();
+            if let Some(outcome) = cx.as_unreserved(|| hub.logins.begin(check, nonce, hub)) {
                 self.outcome.get_or_init(|| outcome);
             }
         }
@@ -85,55 +105,71 @@ impl Pass {
         self.outcome.get().map_or(Ok(false), |outcome| outcome.clone().map(|it| !it.is_revoked()))
     }
 
-    /// Whether [`leave_to_publish`](Self::leave_to_publish) has to be asked.
-    pub fn limits_publishing(&self) -> bool {
-        self.permissions().is_none_or(Permissions::limits_publishing)
+    /// It has none before it has logged in, or after its user has been revoked.
+    #[inline]
+    pub fn rights<'a>(&'a self, pin: &'a Pin) -> Option<&'a Rights> {
+        self.user()?.rights(pin)
     }
 
-    #[inline]
-    pub fn leave_to_publish(&self, subject: &[u8], now: Nanos) -> Leave {
-        if self.may_publish(subject) {
-            Leave::Always
-        } else if self.grants.lock().as_mut().is_some_and(|grants| grants.spend(subject, now)) {
-            Leave::Once
-        } else {
-            Leave::Denied
+    /// Whether it may publish to `subject`, by `rights` that were its own when the turn began.
+    #[inline(always)]
+    pub fn leave_to_publish(&self, rights: Option<&Rights>, subject: &[u8], now: Nanos) -> Leave {
+        match rights {
+            Some(rights) if rights.may_publish(subject) => Leave::Always,
+            Some(rights) if self.spend_grant(rights, subject, now) => Leave::Once,
+            _ => Leave::Denied,
         }
     }
 
-    /// Whether its lists let it publish to `subject`, asked or not.
+    /// A grant lapses if a reload changes `allow_responses`, or denies its subject.
+    #[inline(never)]
+    fn spend_grant(&self, rights: &Rights, subject: &[u8], now: Nanos) -> bool {
+        self.grants.lock().as_mut().is_some_and(|grants| {
+            rights.may_answer(subject) == Some(grants.responses) && grants.spend(subject, now)
+        })
+    }
+
+    /// Whether the present rights allow `subscription`. If so, it is stamped with their edition.
+    pub fn approve(&self, subscription: &Subscription, hub: &Hub, pin: &Pin) -> bool {
+        let (pattern, queue) = (subscription.pattern(), subscription.queue());
+        let edition = hub.logins.edition();
+        let rights = self.rights(pin).filter(|rights| rights.may_subscribe(pattern, queue));
+        rights.inspect(|it| edition.allow(subscription, it.screens(pattern, queue))).is_some()
+    }
+
+    /// Whether `subscription` may have a message on `subject`.
     #[inline]
-    pub fn may_publish(&self, subject: &[u8]) -> bool {
-        self.permissions().is_some_and(|it| it.may_publish(subject))
+    pub fn may_hear(
+        &self,
+        subscription: &Subscription,
+        subject: &[u8],
+        edition: Edition,
+        pin: &Pin,
+    ) -> bool {
+        let queue = subscription.queue();
+        self.rights(pin).is_some_and(|rights| {
+            // After a reload, its reader may not have come to it yet.
+            (edition.has_allowed(subscription)
+                || rights.may_subscribe(subscription.pattern(), queue))
+                && rights.may_hear(subject, queue)
+        })
     }
 
-    pub fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {
-        self.permissions().is_some_and(|it| it.may_subscribe(pattern, queue))
-    }
-
-    /// Whether a subscription that was allowed may have a message on `subject`.
-    #[inline]
-    pub fn may_hear(&self, subject: &[u8], queue: Option<&[u8]>) -> bool {
-        self.permissions().is_some_and(|it| it.may_hear(subject, queue))
-    }
-
-    /// Notes that the client is sent so many `requests`, which it may be allowed to answer.
-    pub fn is_asked(&self, reply: &[u8], requests: usize, cx: &mut Context) {
-        if let Some(permissions) = self.permissions()
-            && let Some(responses) = permissions.responses
-            && !permissions.may_publish(reply)
+    /// Notes that the client is sent so many `requests`, which it may be allowed to answer. Those of
+    /// its own user allow nothing, or it could name any subject to itself.
+    pub fn is_asked(&self, asker: &Connection, reply: &[u8], requests: usize, cx: &mut Context) {
+        if let Some(rights) = self.rights(cx.pin)
+            && let Some(responses) = rights.may_answer(reply)
+            && !rights.may_publish(reply)
+            && asker.user().map(|it| &it.name) != self.user().map(|it| &it.name)
         {
             cx.spend(cost::RECEIVER);
             let (memory, most) = (&cx.hub.subscription_memory, cx.limits().max_pending);
             let mut grants = self.grants.lock();
+            grants.take_if(|grants| grants.responses != responses);
             let grants = grants.get_or_insert_with(|| Grants::new(responses, memory, most).into());
             grants.add(reply, requests, cx.now);
         }
-    }
-
-    #[inline]
-    fn permissions(&self) -> Option<&Permissions> {
-        self.user().map(|user| &user.permissions)
     }
 }
 

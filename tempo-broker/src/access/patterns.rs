@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::subject::{self, ANY_TAIL};
+use crate::subject::{self, ANY_TAIL, ANY_TOKEN};
 
 /// So many rules are tried one by one. A guess at what a few look-ups by hash would cost.
 const FEW: usize = 8;
@@ -17,8 +17,10 @@ pub(super) struct Rule {
 
 pub(super) enum Patterns {
     Few(Vec<Rule>),
-    ByHead(HashMap<Box<[u8]>, Vec<Rule>>),
+    ByHead(ByHead),
 }
+
+type ByHead = HashMap<Box<[u8]>, Vec<Rule>>;
 
 impl Rule {
     fn new(text: &str) -> Self {
@@ -47,14 +49,30 @@ impl Rule {
         is_open(&self.pattern) || !is_open(pattern)
     }
 
-    #[inline]
+    /// Whether some subject matches both it and `pattern`.
+    pub fn overlaps(&self, pattern: &[u8]) -> bool {
+        let (mut own, mut other) = (subject::tokens(&self.pattern), subject::tokens(pattern));
+        loop {
+            match (own.next(), other.next()) {
+                (None, None) | (Some(ANY_TAIL), Some(_)) | (Some(_), Some(ANY_TAIL)) => {
+                    return true;
+                }
+                (Some(a), Some(b)) if a == b || a == ANY_TOKEN || b == ANY_TOKEN => {}
+                _ => return false,
+            }
+        }
+    }
+
+    #[inline(always)]
     fn matches(&self, subject: &[u8]) -> bool {
         let (head, wild) = self.pattern.split_at(self.head);
-        subject.strip_prefix(head).is_some_and(|rest| match wild {
-            [] => rest.is_empty(),
-            ANY_TAIL => true,
-            _ => subject::matches(wild, rest),
-        })
+        let Some((start, rest)) = subject.split_at_checked(self.head) else { return false };
+        subject::is_same(start, head)
+            && match wild {
+                [] => rest.is_empty(),
+                [b'>'] => true,
+                _ => subject::matches(wild, rest),
+            }
     }
 }
 
@@ -75,20 +93,34 @@ impl Patterns {
         matches!(self, Self::Few(rules) if rules.is_empty())
     }
 
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        let (few, many) = match self {
+            Self::Few(rules) => (Some(rules), None),
+            Self::ByHead(by_head) => (None, Some(by_head.values())),
+        };
+        few.into_iter().chain(many.into_iter().flatten()).flatten()
+    }
+
     /// Whether any of the rules that match `subject` is `wanted`.
-    #[inline]
+    #[inline(always)]
     pub fn any(&self, subject: &[u8], wanted: impl Fn(&Rule) -> bool) -> bool {
-        let any =
-            |rules: &Vec<Rule>| rules.iter().any(|rule| rule.matches(subject) && wanted(rule));
         match self {
-            Self::Few(rules) => any(rules),
-            Self::ByHead(by_head) => {
-                let after_dots = memchr::memchr_iter(b'.', subject).map(|dot| dot + 1);
-                let heads = after_dots.chain([subject.len(), 0]);
-                heads.filter_map(|head| by_head.get(&subject[..head])).any(any)
-            }
+            Self::Few(rules) => any_of(rules, subject, &wanted),
+            Self::ByHead(by_head) => any_by_head(by_head, subject, &wanted),
         }
     }
+}
+
+#[inline(always)]
+fn any_of(rules: &[Rule], subject: &[u8], wanted: &impl Fn(&Rule) -> bool) -> bool {
+    rules.iter().any(|rule| rule.matches(subject) && wanted(rule))
+}
+
+#[inline(never)]
+fn any_by_head(by_head: &ByHead, subject: &[u8], wanted: &impl Fn(&Rule) -> bool) -> bool {
+    let after_dots = memchr::memchr_iter(b'.', subject).map(|dot| dot + 1);
+    let heads = after_dots.chain([subject.len(), 0]);
+    heads.filter_map(|head| by_head.get(&subject[..head])).any(|it| any_of(it, subject, wanted))
 }
 
 #[cfg(test)]

@@ -2,52 +2,47 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 
 use data_encoding::BASE64URL_NOPAD;
 use nkeys::KeyPair;
 
-use super::permissions::Permissions;
-use super::verifier::{self, Fingerprint, Verifier};
+use super::User;
+use super::verifier::{Attempt, Fingerprint, Verifier};
 use crate::config::{Config, ConfigError, Secret, UserConfig, holder};
 use crate::protocol::Credentials;
 
-pub(crate) struct User {
-    pub name: Box<str>,
-    pub is_admin: bool,
-    pub(super) permissions: Permissions,
-    /// Set once a reload has removed or changed it. Its connections are woken afterwards.
-    is_revoked: AtomicBool,
-}
-
-impl User {
-    pub fn is_revoked(&self) -> bool {
-        self.is_revoked.load(SeqCst)
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Users {
-    passwords: HashMap<String, (Verifier, Arc<User>)>,
-    tokens: Vec<(Verifier, Arc<User>)>,
+    passwords: HashMap<String, Arc<User>>,
+    tokens: Vec<Arc<User>>,
     nkeys: HashMap<String, (KeyPair, Arc<User>)>,
     certificates: HashMap<String, Arc<User>>,
-    /// By name, each with its entry and a digest of its secret, by which a reload tells a change.
-    all: HashMap<String, (Definition, Arc<User>)>,
+    by_name: HashMap<String, Record>,
     salt: [u8; 16],
     /// The highest bcrypt cost of any password.
     password_cost: Option<u32>,
-    pub(super) screens_deliveries: bool,
 }
 
-type Definition = (UserConfig, Option<Fingerprint>);
+/// What a reload needs to tell how a user has changed.
+struct Record {
+    user: Arc<User>,
+    entry: UserConfig,
+    secret: Option<Fingerprint>,
+}
 
-/// What can be said of credentials in a microsecond or so.
+impl Record {
+    fn has_login(&self, entry: &UserConfig, secret: Option<Fingerprint>) -> bool {
+        let login = |it: &UserConfig| {
+            (it.token.is_some(), it.nkey.clone(), it.certificate.as_deref().map(holder))
+        };
+        self.secret == secret && login(&self.entry) == login(entry)
+    }
+}
+
+/// What can be said of credentials within a turn.
 pub(super) enum Glance {
     Decided(Option<Arc<User>>),
-    NeedsHashing,
-    NeedsSignatureCheck,
+    NeedsHashing(Attempt),
 }
 
 /// The one kind of login by which credentials are judged.
@@ -63,38 +58,35 @@ impl Users {
         Self { salt: super::pass::random(), ..Self::default() }.followed_by(config)
     }
 
-    /// The same, where a user that has not changed goes on as the one that it was.
+    /// The same, where a user whose login has not changed goes on as the one that it was.
     pub(super) fn followed_by(&self, config: &Config) -> Result<Self, ConfigError> {
         check_exposure(config).map_err(ConfigError::new)?;
         check_monitoring(config).map_err(ConfigError::new)?;
         let mut users = Self { salt: self.salt, ..Self::default() };
         let mut tokens = HashSet::new();
         for entry in &config.users {
-            let permissions = Permissions::new(entry);
-            users.screens_deliveries |= permissions.screens_deliveries();
             let secret = entry.password.as_ref().or(entry.token.as_ref()).map(Secret::reveal);
             let secret = secret.transpose().map_err(|flaw| entry.error(&flaw))?;
-            let definition =
-                (entry.clone(), secret.as_ref().map(|it| Fingerprint::of(it, &self.salt)));
-            let user = match self.all.get(&entry.name) {
-                Some((earlier, user)) if *earlier == definition => Arc::clone(user),
+            let fingerprint = secret.as_ref().map(|it| Fingerprint::of(it, &self.salt));
+            let user = match self.by_name.get(&entry.name) {
+                Some(earlier) if earlier.has_login(entry, fingerprint) => Arc::clone(&earlier.user),
                 _ => {
-                    let (name, is_admin) = (entry.name.as_str().into(), entry.admin);
-                    Arc::new(User { name, is_admin, permissions, is_revoked: false.into() })
+                    let verifier = secret.as_ref().map(|it| Verifier::new(it, &self.salt));
+                    let verifier = verifier.transpose().map_err(|flaw| entry.error(flaw))?;
+                    User::new(entry, verifier.unwrap_or_default())
                 }
             };
-            users.all.insert(entry.name.clone(), (definition, Arc::clone(&user)));
-            let verifier =
-                |text| Verifier::new(text, &users.salt).map_err(|flaw| entry.error(&flaw));
-            if let Some(password) = entry.password.as_ref().and(secret.clone()) {
-                let verifier = verifier(password)?;
-                users.password_cost = users.password_cost.max(verifier.cost());
-                users.passwords.insert(entry.name.clone(), (verifier, user));
+            let record =
+                Record { user: Arc::clone(&user), entry: entry.clone(), secret: fingerprint };
+            users.by_name.insert(entry.name.clone(), record);
+            if entry.password.is_some() {
+                users.password_cost = users.password_cost.max(user.verifier.cost());
+                users.passwords.insert(entry.name.clone(), user);
             } else if let Some(token) = secret {
-                if !tokens.insert(token.clone()) {
+                if !tokens.insert(token) {
                     return Err(entry.error("another user has that token"));
                 }
-                users.tokens.push((verifier(token)?, user));
+                users.tokens.push(user);
             } else if let Some(nkey) = &entry.nkey {
                 let key = KeyPair::from_public_key(nkey).expect("the configuration is valid");
                 users.nkeys.insert(nkey.clone(), (key, user));
@@ -110,19 +102,23 @@ impl Users {
         Ok(users)
     }
 
-    /// Revokes the users that `next` does not carry on. Says whether there were any.
+    /// Gives the users that `next` carries on their new rights, and revokes the others. Says whether
+    /// that changed any.
     pub(super) fn give_way_to(&self, next: &Self) -> bool {
-        let is_kept =
-            |name, user| next.all.get(name).is_some_and(|kept| Arc::ptr_eq(&kept.1, user));
-        let gone = self.all.iter().filter(|(name, (_, user))| !is_kept(*name, user));
-        gone.map(|(_, (_, user))| user.is_revoked.store(true, SeqCst)).count() > 0
+        let mut has_changed = false;
+        for (name, Record { user, entry, .. }) in &self.by_name {
+            let kept = next.by_name.get(name).filter(|kept| Arc::ptr_eq(&kept.user, user));
+            let kept = kept.map(|kept| &kept.entry);
+            if kept != Some(entry) {
+                user.follow(kept);
+                has_changed = true;
+            }
+        }
+        has_changed
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.passwords.is_empty()
-            && self.tokens.is_empty()
-            && self.nkeys.is_empty()
-            && self.certificates.is_empty()
+        self.by_name.is_empty()
     }
 
     /// The user for the first of a verified certificate's `names` that has one.
@@ -134,56 +130,41 @@ impl Users {
         !self.nkeys.is_empty()
     }
 
-    pub(super) fn glance(&self, credentials: &Credentials) -> Glance {
-        let (recognised, has_hashes) = match self.claim(credentials) {
-            None => (None, false),
-            Some(Claim::Nkey { .. }) => return Glance::NeedsSignatureCheck,
+    /// Either way, an unknown user takes as long as a wrong secret. `nonce` is what the client was
+    /// given to sign, if anything.
+    pub(super) fn glance(&self, credentials: &Credentials, nonce: Option<&str>) -> Glance {
+        match self.claim(credentials) {
+            None => Glance::Decided(None),
+            Some(Claim::Nkey { key, signature }) => {
+                Glance::Decided(nonce.and_then(|nonce| self.signer(key, signature, nonce)))
+            }
             Some(Claim::Password { name, password }) => {
-                let given = Fingerprint::of(password, &self.salt);
-                let entry = self.passwords.get(name).filter(|entry| entry.0.recognises(given));
-                (entry, self.password_cost.is_some())
+                let (given, named) =
+                    (Fingerprint::of(password, &self.salt), self.passwords.get(name));
+                match (named.filter(|user| user.verifier.recognises(given)), self.password_cost) {
+                    (None, Some(cost)) => {
+                        Glance::NeedsHashing(Attempt::new(password, given, named).padded_to(cost))
+                    }
+                    (user, _) => Glance::Decided(user.cloned()),
+                }
             }
             Some(Claim::Token(token)) => {
                 let given = Fingerprint::of(token, &self.salt);
-                let entry = self.tokens.iter().find(|entry| entry.0.recognises(given));
-                (entry, self.tokens.iter().any(|entry| entry.0.cost().is_some()))
+                match self.tokens.iter().find(|user| user.verifier.recognises(given)) {
+                    None if self.tokens.iter().any(|user| user.verifier.cost().is_some()) => {
+                        Glance::NeedsHashing(Attempt::new(token, given, &self.tokens))
+                    }
+                    user => Glance::Decided(user.cloned()),
+                }
             }
-        };
-        match recognised {
-            None if has_hashes => Glance::NeedsHashing,
-            entry => Glance::Decided(entry.map(|(_, user)| Arc::clone(user))),
         }
     }
 
-    /// Decides, however long that takes. It is as long for an unknown user as for a wrong secret.
-    pub(super) fn examine(&self, credentials: &Credentials, nonce: &str) -> Option<Arc<User>> {
-        // The hash may have been matched while these waited.
-        if let Glance::Decided(user) = self.glance(credentials) {
-            return user;
-        }
-        let user = match self.claim(credentials)? {
-            Claim::Nkey { key, signature } => {
-                let entry = self.nkeys.get(key);
-                let (key, _) = entry.or(self.nkeys.values().next())?;
-                let is_signed = key.verify(nonce.as_bytes(), &decode(signature)?).is_ok();
-                &entry.filter(|_| is_signed)?.1
-            }
-            Claim::Password { name, password } => {
-                let given = Fingerprint::of(password, &self.salt);
-                match self.passwords.get(name) {
-                    Some((verifier, user)) if verifier.learns(password, given) => user,
-                    entry => {
-                        verifier::pad(entry.and_then(|entry| entry.0.cost()), self.password_cost?);
-                        return None;
-                    }
-                }
-            }
-            Claim::Token(token) => {
-                let given = Fingerprint::of(token, &self.salt);
-                &self.tokens.iter().find(|entry| entry.0.learns(token, given))?.1
-            }
-        };
-        Some(Arc::clone(user))
+    fn signer(&self, key: &str, signature: &str, nonce: &str) -> Option<Arc<User>> {
+        let entry = self.nkeys.get(key);
+        let (key, _) = entry.or(self.nkeys.values().next())?;
+        key.verify(nonce.as_bytes(), &decode(signature)?).ok()?;
+        entry.map(|(_, user)| Arc::clone(user))
     }
 
     fn claim<'a>(&self, credentials: &'a Credentials) -> Option<Claim<'a>> {

@@ -1,13 +1,13 @@
 //! Checks a password or a token, in a time that says nothing about it.
 
-use std::hint::black_box;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 
-use bcrypt::HashParts;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-const BCRYPT_PREFIXES: [&str; 4] = ["$2a$", "$2b$", "$2x$", "$2y$"];
+use super::User;
+use super::bcrypt::{Bcrypt, Hash};
 
 /// Stands for a secret in comparisons. All have one length, so a secret's own does not show.
 #[derive(Clone, Copy)]
@@ -25,50 +25,92 @@ impl PartialEq for Fingerprint {
     }
 }
 
+/// The default is for a user without a secret, and recognises nothing.
+#[derive(Default)]
 pub(super) struct Verifier {
     /// Of a hashed secret, this is known once somebody has given it. So a thousand clients that
     /// reconnect at once take one bcrypt between them.
     known: OnceLock<Fingerprint>,
-    /// A bcrypt hash, and its cost.
-    hash: Option<(String, u32)>,
+    hash: Option<Hash>,
 }
 
 impl Verifier {
-    pub fn new(secret: String, salt: &[u8]) -> Result<Self, String> {
-        if !BCRYPT_PREFIXES.iter().any(|prefix| secret.starts_with(prefix)) {
-            return Ok(Self { known: Fingerprint::of(&secret, salt).into(), hash: None });
+    pub fn new(secret: &str, salt: &[u8]) -> Result<Self, &'static str> {
+        if !Hash::is_meant_by(secret) {
+            return Ok(Self { known: Fingerprint::of(secret, salt).into(), hash: None });
         }
-        match secret.parse().map(|parts: HashParts| parts.get_cost()) {
-            Ok(cost @ 4..=31) => Ok(Self { known: OnceLock::new(), hash: Some((secret, cost)) }),
-            _ => Err("its secret begins like a bcrypt hash, but is not a valid one".to_owned()),
-        }
+        let hash = Hash::parse(secret)
+            .ok_or("its secret begins like a bcrypt hash, but is not a valid one")?;
+        Ok(Self { known: OnceLock::new(), hash: Some(hash) })
     }
 
     pub fn cost(&self) -> Option<u32> {
-        self.hash.as_ref().map(|&(_, cost)| cost)
+        self.hash.map(|hash| hash.cost)
     }
 
     pub fn recognises(&self, given: Fingerprint) -> bool {
         self.known.get() == Some(&given)
     }
+}
 
-    /// Whether `secret` has the bcrypt hash. It takes tens of milliseconds or more.
-    pub fn learns(&self, secret: &str, fingerprint: Fingerprint) -> bool {
-        let is_right = self
-            .hash
-            .as_ref()
-            .is_some_and(|(hash, _)| bcrypt::verify(secret, hash).unwrap_or(false));
-        if is_right {
-            self.known.get_or_init(|| fingerprint);
+/// A secret that is being tried against some users' hashes.
+pub(super) struct Attempt {
+    secret: String,
+    fingerprint: Fingerprint,
+    /// Tried from the last to the first.
+    hashes: Vec<(Hash, Option<Arc<User>>)>,
+    bcrypt: Option<Box<Bcrypt>>,
+}
+
+impl Attempt {
+    pub fn new<'u>(
+        secret: &str,
+        fingerprint: Fingerprint,
+        users: impl IntoIterator<Item = &'u Arc<User>>,
+    ) -> Self {
+        let hashed = |user: &Arc<User>| Some((user.verifier.hash?, Some(Arc::clone(user))));
+        let hashes = users.into_iter().filter_map(hashed).collect();
+        Self { secret: secret.to_owned(), fingerprint, hashes, bcrypt: None }
+    }
+
+    /// Makes the refusal by one hash, or by none, take as long as by one that has this `cost`.
+    pub fn padded_to(mut self, cost: u32) -> Self {
+        // Each step of cost doubles the work, so those from its own up make the difference exactly.
+        let costs = self.hashes.last().map_or(cost..cost + 1, |(own, _)| own.cost..cost);
+        self.hashes.splice(..0, costs.map(|cost| (Hash::decoy(cost), None)));
+        self
+    }
+
+    /// Does one round of bcrypt. In the end it has the user whose secret this is, if any.
+    pub fn step(&mut self) -> Poll<Option<Arc<User>>> {
+        let Some(&(hash, _)) = self.hashes.last() else { return Poll::Ready(None) };
+        let bcrypt = self.bcrypt.get_or_insert_with(|| Bcrypt::new(&self.secret, hash).into());
+        let Some(is_right) = bcrypt.round() else { return Poll::Pending };
+        self.bcrypt = None;
+        match self.hashes.pop() {
+            Some((_, Some(user))) if is_right => {
+                user.verifier.known.get_or_init(|| self.fingerprint);
+                Poll::Ready(Some(user))
+            }
+            _ => Poll::Pending,
         }
-        is_right
     }
 }
 
-/// Makes a refusal that took a bcrypt of cost `spent`, or none, take as long as one of cost `most`.
-pub(super) fn pad(spent: Option<u32>, most: u32) {
-    // Each step of cost doubles the work, so those from `spent` up make the difference exactly.
-    for cost in spent.map_or(most..most + 1, |spent| spent..most) {
-        let _ = black_box(bcrypt::hash_with_salt(black_box(""), cost, [0; 16]));
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::UserConfig;
+
+    #[test]
+    fn every_refusal_takes_as_many_rounds() {
+        let hash = |cost| ::bcrypt::hash_with_salt("right", cost, [1; 16]).unwrap().to_string();
+        for secret in [None, Some("plain".to_owned()), Some(hash(4)), Some(hash(6))] {
+            let user =
+                |it: String| User::new(&UserConfig::default(), Verifier::new(&it, b"").unwrap());
+            let (user, given) = (secret.map(user), Fingerprint::of("wrong", b""));
+            let mut attempt = Attempt::new("wrong", given, &user).padded_to(6);
+            assert_eq!((0..).take_while(|_| attempt.step().is_pending()).count(), 1 << 6);
+        }
     }
 }

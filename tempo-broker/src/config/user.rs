@@ -39,13 +39,16 @@ pub struct UserConfig {
     /// Whether it may change the broker through `$TEMPO.>`.
     #[serde(default)]
     pub admin: bool,
+    /// Whether it may read the [monitoring port](crate::Config::http_port), as administrators may.
+    #[serde(default)]
+    pub monitor: bool,
     /// The subjects to which it may publish.
     #[serde(default)]
     pub publish: Permission,
     /// The subjects that it may hear. A pattern may be followed by a space and a queue group.
     #[serde(default)]
     pub subscribe: Permission,
-    /// Lets it answer the requests that it gets. It may then publish nothing else but what
+    /// Lets it answer the requests of other users. It may then publish nothing else but what
     /// `publish.allow` lists.
     #[serde(default, deserialize_with = "responses")]
     pub allow_responses: Option<Responses>,
@@ -154,6 +157,11 @@ impl UserConfig {
             }
         }
         let Responses { max, expires } = self.allow_responses?;
+        if self.publish.deny.iter().any(|rule| rule == ">") {
+            let flaw = "\">\" in publish.deny would forbid its answers too; leave it out, since \
+                        allow_responses already allows nothing else but publish.allow";
+            return Some(("publish", flaw.to_owned()));
+        }
         (max == 0 || !super::rules::WAITS.contains(&expires)).then(|| {
             let flaw = "allow_responses needs a max of 1 or more, and expires from 1ms to 24h";
             ("allow_responses", flaw.to_owned())

@@ -99,7 +99,7 @@ fn calibrate(reader: &CalibrationReader) -> News {
 }
 
 /// If this is refused, the thread competes with the workers as an equal.
-pub(crate) fn yield_to_everybody() {
+fn yield_to_everybody() {
     use thread_priority::*;
 
     // A nice value would not do: a worker that wakes would wait for the end of the time slice.

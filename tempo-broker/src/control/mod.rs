@@ -36,7 +36,6 @@ pub use self::reload::ReloadError;
 pub use self::saved::SavedTopicsError;
 use self::steward::Steward;
 use crate::hub::Hub;
-pub(crate) use fitter::yield_to_everybody;
 
 /// The time between two looks at the counters and at the calibration file.
 const TICK: Duration = Duration::from_secs(1);

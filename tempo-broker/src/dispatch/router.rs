@@ -13,6 +13,7 @@ use tempo_core::rcu::Pin;
 use super::Courier;
 use super::parcel::Parcels;
 use super::route::{Rota, Route, Shape};
+use crate::access::Edition;
 use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
@@ -49,7 +50,7 @@ pub(crate) struct Router<'t> {
     route: Route<'t>,
     /// Whether some of the route's subscribers may have to be left out.
     is_choosy: bool,
-    screens_deliveries: bool,
+    edition: Edition,
     only_for: Option<u64>,
     parcels: Parcels<'t>,
     rota: &'t mut Rota,
@@ -95,7 +96,7 @@ impl<'t> Router<'t> {
             owner,
             route: Route::default(),
             is_choosy: false,
-            screens_deliveries: cx.hub.logins.screen_deliveries(),
+            edition: cx.hub.logins.edition(),
             only_for: None,
             parcels: Parcels::new(&mut desk.parcel_index),
             rota: &mut desk.rota,
@@ -108,7 +109,7 @@ impl<'t> Router<'t> {
 
     /// Leaves out every subscriber but the `client` with this id. Call it before routing.
     pub fn confine_to(&mut self, client: u64) {
-        (self.only_for, self.screens_deliveries) = (Some(client), true);
+        self.only_for = Some(client);
     }
 
     /// Routes `message`, with which `input` begins, and perhaps some that repeat it there.
@@ -120,7 +121,7 @@ impl<'t> Router<'t> {
             if is_the_brokers && self.intercept(message, cx) {
                 return 1;
             }
-            self.is_choosy = is_the_brokers | !self.options.echo | self.screens_deliveries;
+            self.is_choosy = is_the_brokers | !self.options.echo | self.only_for.is_some();
             self.route.find(message.subject, self.hub, self.pin, cx);
         }
         if let Some(reply) = message.reply {
@@ -133,11 +134,19 @@ impl<'t> Router<'t> {
             }
         }
         let mut batch = self.plan(message, input, cx);
-        let skipped = (!self.options.echo).then_some(self.publisher);
-        let mut offer = |subscription: &'t Arc<Subscription>| match self.is_choosy {
-            true if self.only_for.is_some_and(|id| id != subscription.subscriber.id()) => 0,
-            true => batch.deliver_if_allowed(subscription, skipped, &mut self.parcels, cx),
-            false => batch.deliver(subscription, &mut self.parcels, cx),
+        let (publisher, echo, edition) = (self.publisher, self.options.echo, self.edition);
+        let mut offer = |subscription: &'t Arc<Subscription>| {
+            if !self.is_choosy && edition.has_cleared(subscription) {
+                return batch.deliver(subscription, &mut self.parcels, cx);
+            }
+            let subscriber = &subscription.subscriber;
+            let is_left_out = (!echo && Arc::ptr_eq(publisher, subscriber))
+                || self.only_for.is_some_and(|id| id != subscriber.id());
+            if is_left_out {
+                cx.spend(cost::COPY);
+                return 0;
+            }
+            batch.deliver_if_allowed(subscription, publisher, edition, &mut self.parcels, cx)
         };
         let mut reached = self.route.plain().fold(0, |most, plain| most.max(offer(plain)));
         for members in self.route.groups() {
@@ -240,19 +249,19 @@ impl<'t> Router<'t> {
 }
 
 impl<'t> Batch<'_, 't> {
-    /// Delivers, unless the subscriber is `skipped` or may not hear the subject.
+    /// Delivers, unless the subscriber may not hear the subject.
     #[inline(never)]
     fn deliver_if_allowed(
         &mut self,
         subscription: &'t Arc<Subscription>,
-        skipped: Option<&Arc<Connection>>,
+        publisher: &Connection,
+        edition: Edition,
         parcels: &mut Parcels<'t>,
         cx: &mut Context,
     ) -> usize {
         let (subscriber, subject) = (&subscription.subscriber, self.message.subject);
-        let pass = subscriber.pass.as_deref();
-        if skipped.is_some_and(|skipped| Arc::ptr_eq(skipped, subscriber))
-            || pass.is_some_and(|pass| !pass.may_hear(subject, subscription.queue()))
+        let pass = subscriber.pass.as_deref().filter(|_| !edition.has_cleared(subscription));
+        if pass.is_some_and(|pass| !pass.may_hear(subscription, subject, edition, cx.pin))
             || (system::owns(subject) && !system::may_hear(subscriber, subscription.pattern()))
         {
             cx.spend(cost::COPY);
@@ -260,7 +269,7 @@ impl<'t> Batch<'_, 't> {
         }
         let delivered = self.deliver(subscription, parcels, cx);
         if let (Some(pass), Some(reply), 1..) = (pass, self.message.reply, delivered) {
-            pass.is_asked(reply, delivered, cx);
+            pass.is_asked(publisher, reply, delivered, cx);
         }
         delivered
     }

@@ -150,7 +150,7 @@ impl Reader {
         if let Some(cause) = output.outbox.closed_for().filter(|&why| why != Cause::ClientLeft) {
             self.stage = Stage::Finishing(cause, None);
         } else if connection.user().is_some_and(User::is_revoked) {
-            // With no error, so that a client whose user has only changed connects again.
+            // With no error, so that a client whose secret has only changed connects again.
             self.input.discard();
             self.stage = Stage::Finishing(Cause::LoginRevoked, None);
         } else if shutdown.is_past_intake(cx.now) {

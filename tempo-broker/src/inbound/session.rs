@@ -7,7 +7,7 @@ use super::door;
 use super::flows::Flows;
 use super::input::Portion;
 use super::subscriptions::Subscriptions;
-use crate::access::Leave;
+use crate::access::{Leave, Rights};
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Desk, Router};
 use crate::hub::Hub;
@@ -98,7 +98,9 @@ impl Session {
         let direct_topic = is_direct.then_some(term.topic);
         let (limits, has_reserved) =
             (publisher.clearance.raise_to(cx.limits()), topics.has_reserved());
-        let pass = publisher.pass.as_deref().filter(|pass| pass.limits_publishing());
+        let rights = publisher.pass.as_deref().and_then(|pass| pass.rights(cx.pin));
+        let pass =
+            publisher.pass.as_deref().filter(|_| rights.is_none_or(Rights::limits_publishing));
         let minds_subjects = has_reserved || pass.is_some();
         let mut input = portion.bytes();
         let (mut direct, mut intake, mut controls) = (0, Intake::default(), 0);
@@ -133,9 +135,10 @@ impl Session {
             };
             let len = message.len();
             let mut run = input;
-            if minds_subjects && message.subject != classified {
-                match pass.map_or(Leave::Always, |it| it.leave_to_publish(message.subject, cx.now))
-                {
+            if minds_subjects && !subject::is_same(message.subject, classified) {
+                match pass.map_or(Leave::Always, |it| {
+                    it.leave_to_publish(rights, message.subject, cx.now)
+                }) {
                     Leave::Always => classified = message.subject,
                     Leave::Once => (classified, run) = (&[], &input[..len]),
                     Leave::Denied => {
@@ -222,10 +225,12 @@ impl Session {
         self.answer(frame.as_bytes(), router, cx);
     }
 
-    fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {
+    fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>, cx: &Context) -> bool {
         let client = &self.connection;
         system::may_subscribe(client, pattern)
-            && client.pass.as_ref().is_none_or(|pass| pass.may_subscribe(pattern, queue))
+            && client.pass.as_ref().is_none_or(|pass| {
+                pass.rights(cx.pin).is_some_and(|it| it.may_subscribe(pattern, queue))
+            })
     }
 
     /// Queues the staged frames that are due, and says whether the turn had time for them all.
@@ -239,7 +244,7 @@ impl Session {
         self.flows.follow(cx.topics(), cx);
         self.flows.sweep(cx);
         self.subscriptions.remove_spent(&self.connection, cx);
-        self.seal(cx)
+        self.subscriptions.review(&self.connection, &mut self.courier, cx) && self.seal(cx)
     }
 
     #[inline(never)]
@@ -276,7 +281,7 @@ impl Session {
                 router.options = self.options;
                 self.confirm(router, cx);
             }
-            Op::Subscribe { subject, queue, .. } if !self.may_subscribe(subject, queue) => {
+            Op::Subscribe { subject, queue, .. } if !self.may_subscribe(subject, queue, cx) => {
                 self.deny(&reply::subscription_denied(subject, queue), router, cx);
             }
             Op::Subscribe { subject, .. } if self.flows.might_match(subject, cx) => {

@@ -1,15 +1,19 @@
 //! The subscriptions of one connection, by sid. Changing them is charged to unreserved traffic.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use tempo_core::rcu;
 
+use crate::access::Review;
 use crate::budget::Lease;
 use crate::connection::Connection;
+use crate::dispatch::Courier;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::protocol::reply;
+use crate::system;
 
 /// The memory that a connection's subscriptions may take even when their budget is used up.
 const ALWAYS_ALLOWED: usize = 8 << 10;
@@ -57,7 +61,10 @@ impl Subscriptions {
             hub.subscriptions.subscribe(Arc::clone(owner), pattern, queue, sid, &rcu::pin())
         });
         let new = new.ok_or(reply::INVALID_SUBJECT)?;
-
+        if let Some(pass) = &owner.pass {
+            // If a reload has just forbidden it, the next review removes it.
+            cx.as_unreserved(|| pass.approve(&new, hub, &rcu::pin()));
+        }
         if let Some(activity) = owner.activity() {
             activity.subscribed(&new, cx.now);
         }
@@ -90,6 +97,43 @@ impl Subscriptions {
                 return cx.wake(&cx.task);
             }
         }
+    }
+
+    /// Removes those that a reload has forbidden, and tells the client. Says whether the turn had time
+    /// to look at them all.
+    pub fn review(
+        &mut self,
+        owner: &Arc<Connection>,
+        courier: &mut Courier,
+        cx: &mut Context,
+    ) -> bool {
+        let (hub, pin) = (cx.hub, cx.pin);
+        let Some(pass) = owner.pass.as_ref().filter(|it| it.rights(pin).is_some()) else {
+            return true;
+        };
+        let (mut review, edition) = (pass.review.lock(), hub.logins.edition());
+        if review.edition != edition {
+            *review = Review { edition, next: self.by_sid.keys().next().cloned() };
+        }
+        while let Some(from) = review.next.take() {
+            let mut rest = self.by_sid.range::<[u8], _>((Included(&*from), Unbounded));
+            let Some(subscription) = rest.next().map(|(_, it)| Arc::clone(it)) else { break };
+            review.next = rest.next().map(|(sid, _)| sid.clone());
+            cx.spend(cost::RECEIVER);
+            let (pattern, queue) = (subscription.pattern(), subscription.queue());
+            let is_allowed = system::may_subscribe(owner, pattern)
+                && cx.as_unreserved(|| pass.approve(&subscription, hub, pin));
+            if !is_allowed {
+                let frame = reply::subscription_withdrawn(pattern, queue, &subscription.sid);
+                tracing::warn!(client = %owner, "Removed a subscription: {}", frame.trim_end());
+                self.remove(&subscription, cx);
+                courier.send_after_all(owner, frame.as_bytes(), cx);
+            }
+            if cx.is_over() {
+                break;
+            }
+        }
+        review.next.is_none()
     }
 
     /// Removes as many as the turn allows, and says whether none is left.

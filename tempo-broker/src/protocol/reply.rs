@@ -40,8 +40,18 @@ pub fn publish_denied(subject: &[u8]) -> String {
 
 /// Refuses a `SUB` that its client may not make. The connection stays open.
 pub fn subscription_denied(pattern: &[u8], queue: Option<&[u8]>) -> String {
-    let queue = queue.map(|name| format!(" using queue {}", quoted(name))).unwrap_or_default();
-    format!("-ERR 'Permissions Violation for Subscription to {}{queue}'\r\n", quoted(pattern))
+    format!("-ERR 'Permissions Violation for Subscription to {}'\r\n", interest(pattern, queue))
+}
+
+/// Ends a subscription that a reload has forbidden. The connection stays open.
+pub fn subscription_withdrawn(pattern: &[u8], queue: Option<&[u8]>, sid: &[u8]) -> String {
+    let (interest, sid) = (interest(pattern, queue), quoted(sid));
+    format!("-ERR 'Permissions Violation for Subscription to {interest} (sid {sid})'\r\n")
+}
+
+fn interest(pattern: &[u8], queue: Option<&[u8]>) -> String {
+    let queue = queue.map(|name| format!(" using queue {}", quoted(name)));
+    quoted(pattern) + &queue.unwrap_or_default()
 }
 
 /// Like Go's `%q`, so that whatever a subject holds stays one line of text.

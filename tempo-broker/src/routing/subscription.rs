@@ -1,7 +1,7 @@
 //! One subscription, and the count that ends it.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use smallvec::SmallVec;
 
@@ -22,6 +22,8 @@ pub(crate) struct Subscription<S> {
     /// How many messages it gets in all.
     limit: AtomicU64,
     reported: AtomicBool,
+    /// What its subscriber's rights say of it. Routing does not read this either.
+    pub stamp: AtomicU32,
 }
 
 impl<S> Subscription<S> {
@@ -41,6 +43,7 @@ impl<S> Subscription<S> {
             delivered: AtomicU64::new(0),
             limit: AtomicU64::new(UNLIMITED),
             reported: AtomicBool::new(false),
+            stamp: AtomicU32::new(0),
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tempo_core::Flow;
+use tempo_core::{Flow, rcu};
 
 use crate::connection::Connection;
 use crate::protocol::Publish;
@@ -69,7 +69,12 @@ impl Mailbox {
         if tray.weight() + weight > TRAY_SIZE {
             return Err(BUSY);
         }
-        let is_denied = |reply| sender.pass.as_ref().is_some_and(|pass| !pass.may_publish(reply));
+        let is_denied = |reply| {
+            let pass = sender.pass.as_ref();
+            pass.is_some_and(|pass| {
+                pass.rights(&rcu::pin()).is_none_or(|it| !it.may_publish(reply))
+            })
+        };
         let request = Request {
             subject: message.subject.to_vec(),
             // The answer comes from the broker, so such a subject would let a client forge events.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{Extension, Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode};
@@ -16,18 +16,27 @@ use crate::protocol::Credentials;
 
 const CHALLENGE: &str = r#"Basic realm="Tempo", charset="UTF-8""#;
 const NO_LOGIN: &str = "Log in as a client would: Basic with a password, or Bearer with a token.\n";
+const NO_RIGHT: &str = "Only a user with admin = true or monitor = true may read this.\n";
 const FOREIGN_HOST: &str =
     "Without logins, this port answers only to localhost or an IP address.\n";
 
-pub(super) async fn guard(State(view): State<Arc<View>>, request: Request, next: Next) -> Response {
+pub(super) async fn guard(
+    State(view): State<Arc<View>>,
+    Extension(peer): Extension<IpAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
     let (logins, headers) = (&view.hub.logins, request.headers());
     if logins.are_needed() {
         let Some(offered) = headers.get(AUTHORIZATION).and_then(credentials) else {
             return challenge();
         };
-        if logins.check(offered).await.is_none() {
-            tracing::warn!("Refused a login on the monitoring port");
+        let Some(user) = logins.check(offered, peer, &view.hub).await else {
+            tracing::warn!(%peer, "Refused a login on the monitoring port");
             return challenge();
+        };
+        if !user.may_monitor() {
+            return (StatusCode::FORBIDDEN, NO_RIGHT).into_response();
         }
     } else if view.address.ip().to_canonical().is_loopback()
         && !headers.get(HOST).is_none_or(is_fixed)

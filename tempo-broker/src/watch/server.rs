@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -90,7 +90,7 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
 async fn accept(listener: TcpListener, router: Router) {
     let mut visitors = VecDeque::<JoinHandle<()>>::new();
     loop {
-        let Ok((socket, _)) = listener.accept().await else {
+        let Ok((socket, peer)) = listener.accept().await else {
             sleep(RETRY).await;
             continue;
         };
@@ -100,7 +100,8 @@ async fn accept(listener: TcpListener, router: Router) {
         {
             oldest.abort();
         }
-        visitors.push_back(tokio::spawn(serve(socket, router.clone())));
+        let router = router.clone().layer(Extension(peer.ip()));
+        visitors.push_back(tokio::spawn(serve(socket, router)));
         // So that those who came first are answered before a crowd can push them out.
         tokio::task::yield_now().await;
     }
