@@ -45,11 +45,11 @@ pub fn run(bed: &Bed) -> Result<()> {
 fn reach(bed: &Bed, shape: Shape) -> Result<f64> {
     let broker = bed.broker(vec![bed::share(0, 98.0)])?.context("the share was refused")?;
     let flood = Stream { lossy: true, ..traffic::flood(0, shape) };
-    let (outcome, _) = bed::drive(&broker, &Workload::new([flood]))?;
+    let (outcome, _) = bed.drive(&broker, &Workload::new([flood]))?;
     Ok(outcome.streams[0].throughput.context("messages were disordered")? / shape.fanout as f64)
 }
 
-fn describe(Shape { size, fanout, publishers, reply_size, uniform }: Shape) -> String {
+pub fn describe(Shape { size, fanout, publishers, reply_size, uniform, .. }: Shape) -> String {
     let replies = reply_size.map_or(String::new(), |size| format!(", replies of {size} B"));
     let uniform = if uniform { ", uniform" } else { "" };
     format!("{size} B, {publishers} to {fanout}{replies}{uniform}")

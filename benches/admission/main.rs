@@ -11,10 +11,15 @@
 mod accuracy;
 mod bed;
 mod lone;
+#[path = "../../src/pki.rs"]
+mod pki;
+#[path = "../../src/calibrate/ports.rs"]
+mod ports;
 mod promises;
 mod speed;
 #[path = "../../src/calibrate/traffic.rs"]
 mod traffic;
+mod transports;
 
 use std::env;
 
@@ -28,10 +33,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = fn(&Bed) -> Result<()>;
 
-const PARTS: [(&str, Part); 4] = [
+const PARTS: [(&str, Part); 5] = [
     ("accuracy", accuracy::run),
     ("promises", promises::run),
     ("lone", lone::run),
+    ("transports", transports::run),
     ("speed", speed::run),
 ];
 

@@ -40,7 +40,7 @@ pub fn run(bed: &Bed) -> Result<()> {
         let broker = bed.broker(topics.collect())?;
         let is_admitted = broker.is_some();
         if let Some(broker) = broker {
-            let misses = misses(&broker, &trial, &loads, DRIVEN)?;
+            let misses = misses(bed, &broker, &trial, &loads, DRIVEN)?;
             missed.add(true, !misses.is_empty());
             misses.iter().for_each(|miss| println!("Trial {seed}: {miss}"));
         }
@@ -92,7 +92,7 @@ fn broker_by_weights(bed: &Bed, trial: &Trial) -> Result<Broker> {
 /// Whether the broker keeps up with so much more than `loads` that they have room to spare.
 fn carries_more(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<bool> {
     let more: Vec<_> = loads.iter().map(|&load| Load { rate: load.rate / ROOMY, ..load }).collect();
-    Ok(misses(&broker_by_weights(bed, trial)?, trial, &more, DRIVEN / 2)?.is_empty())
+    Ok(misses(bed, &broker_by_weights(bed, trial)?, trial, &more, DRIVEN / 2)?.is_empty())
 }
 
 /// The part of the worker that `loads` need, by what each costs when they flood side by side.
@@ -103,7 +103,7 @@ fn real_load(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<f64> {
     };
     let workload = Workload::new(trial.topics.iter().enumerate().map(stream));
     let workload = Workload { duration: DRIVEN / 4, ..workload };
-    let (outcome, used) = bed::drive(&broker_by_weights(bed, trial)?, &workload)?;
+    let (outcome, used) = bed.drive(&broker_by_weights(bed, trial)?, &workload)?;
     let needed = |((load, stream), time): ((&Load, &StreamOutcome), f64)| {
         let rate = stream.throughput.unwrap_or(0.0) / load.shape.fanout as f64;
         if rate > 0.0 { time * load.rate / rate } else { 0.0 }
@@ -113,6 +113,7 @@ fn real_load(bed: &Bed, trial: &Trial, loads: &[Load]) -> Result<f64> {
 
 /// Drives `loads` beside a flood, and describes those that miss their rates.
 fn misses(
+    bed: &Bed,
     broker: &Broker,
     trial: &Trial,
     loads: &[Load],
@@ -122,7 +123,7 @@ fn misses(
     let stream = |(index, offer)| Stream { lossy: true, ..paced(index, offer, loads[index]) };
     let streams = trial.topics.iter().enumerate().map(stream);
     let workload = Workload::new(streams.chain([bed::unreserved_flood()]));
-    let (outcome, used) = bed::drive(broker, &Workload { duration, ..workload })?;
+    let (outcome, used) = bed.drive(broker, &Workload { duration, ..workload })?;
     let (shares, has_lost) = (broker.topics(), outcome.disconnections > 0);
     let miss = |(index, (load, stream)): (usize, (&Load, &StreamOutcome))| {
         let got = stream.throughput.unwrap_or(0.0) / load.shape.fanout as f64 / load.rate;

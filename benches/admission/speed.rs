@@ -42,9 +42,9 @@ pub fn run(bed: &Bed) -> Result<()> {
     };
     let (mut calm, mut busy) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
-        busy.push(protected_p99(&broker, disturb)?);
+        busy.push(protected_p99(bed, &broker, disturb)?);
         thread::sleep(Duration::from_secs(3));
-        calm.push(protected_p99(&broker, |_| {})?);
+        calm.push(protected_p99(bed, &broker, |_| {})?);
     }
     let [calm, busy] = [calm, busy].map(|runs| quantile(runs, 0.5).unwrap_or(f64::NAN));
     println!(
@@ -76,13 +76,17 @@ fn median_time<T>(runs: usize, work: impl Fn() -> T) -> Duration {
     Duration::from_secs_f64(quantile((0..runs).map(time), 0.5).unwrap_or(0.0))
 }
 
-fn protected_p99(broker: &Broker, meanwhile: impl FnOnce(&AtomicBool) + Send) -> Result<f64> {
+fn protected_p99(
+    bed: &Bed,
+    broker: &Broker,
+    meanwhile: impl FnOnce(&AtomicBool) + Send,
+) -> Result<f64> {
     let streams = [Stream::probe("probe", 128, 1_000.0), bed::unreserved_flood()];
     let workload = Workload { duration: Duration::from_secs(4), ..Workload::new(streams) };
     let stop = AtomicBool::new(false);
     let (outcome, _) = thread::scope(|scope| {
         scope.spawn(|| meanwhile(&stop));
-        let driven = bed::drive(broker, &workload);
+        let driven = bed.drive(broker, &workload);
         stop.store(true, Relaxed);
         driven
     })?;

@@ -1,6 +1,7 @@
 //! `tempo calibrate`: measures this machine, so that admission can tell what will fit.
 
 mod plots;
+mod ports;
 mod reading;
 mod rig;
 mod study;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use tempo_admission::{Calibration, Capacity, Method};
+use tempo_admission::{Calibration, Capacity, Method, Sample, Transport};
 use tempo_broker::Config;
 
 use self::rig::Rig;
@@ -43,7 +44,7 @@ pub struct Calibrate {
     #[arg(long)]
     fresh: bool,
 
-    /// Stop after this many configurations, and not when the error stops improving
+    /// Stop after this many configurations of plain TCP, and not when the error stops improving
     #[arg(long, value_name = "N")]
     samples: Option<NonZeroUsize>,
 
@@ -96,11 +97,11 @@ impl Calibrate {
         note(format_args!("{}", ending?));
         let capacity = capacity?;
 
-        let study = Study::of(&calibration.samples);
+        let plain = Sample::over(Transport::PLAIN, &calibration.samples);
+        let study = Study::of(&plain);
         print_summary(&study, &capacity, &calibration, &path)?;
         let report = self.report.unwrap_or_else(|| path.with_extension("svg"));
-        let caption =
-            format!("{}, {} configurations", calibration.machine, calibration.samples.len());
+        let caption = format!("{}, {} configurations", calibration.machine, plain.len());
         fs::write(&report, plots::draw(&study, &caption)?)
             .with_context(|| format!("cannot write {}", report.display()))?;
         note(format_args!("The plots are in {}", report.display()));
@@ -131,8 +132,16 @@ fn print_summary(
             percent(0.9)
         ))?;
     }
-    let (margin, count) = ((capacity.margin() - 1.0) * 100.0, calibration.samples.len());
-    output.line(format_args!("Rates will be admitted with a margin of {margin:.0}%."))?;
+    let margin = |transport| (capacity.margin(transport) - 1.0) * 100.0;
+    let (plain, count) = (margin(Transport::PLAIN), calibration.samples.len());
+    output.line(format_args!("Rates will be admitted with a margin of {plain:.0}%."))?;
+    for transport in Transport::LAYERED {
+        let terms = match capacity.covers(transport) {
+            true => format!("with a margin of {:.0}%", margin(transport)),
+            false => "not yet; calibrate for longer".to_owned(),
+        };
+        output.line(format_args!("  Over {transport}: {terms}."))?;
+    }
     output.line(format_args!("Saved {count} measurements in {}", path.display()))?;
     output.flush()
 }

@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tempo_admission::{Offer, Trial};
 use tempo_broker::{Broker, Config, Limits, TopicConfig};
-use tempo_load::{Pace, Phase, Server, Stream, Workload, system};
+use tempo_load::{Pace, Phase, Stream, Workload, system};
 
+use super::ports::Ports;
 use super::reading::Reading;
 use super::traffic;
 
@@ -26,6 +27,7 @@ pub struct Rig {
     workers: NonZeroUsize,
     broker_cores: Vec<usize>,
     generator_cores: Vec<usize>,
+    ports: Ports,
 }
 
 impl Rig {
@@ -37,7 +39,7 @@ impl Rig {
         let cores = system::cores().context("cannot tell which cores may be used")?;
         let (own, rest) = cores.split_at(workers.get().min(cores.len()));
         let generator_cores = if rest.is_empty() { own } else { rest }.to_vec();
-        Ok(Self { workers, broker_cores: own.to_vec(), generator_cores })
+        Ok(Self { workers, broker_cores: own.to_vec(), generator_cores, ports: Ports::new()? })
     }
 
     /// The cores that the workers and the generator have between them, if they have no others.
@@ -51,7 +53,7 @@ impl Rig {
         let broker = Broker::start(self.config(trial, percent))?;
         system::pin(&self.generator_cores)?;
 
-        let mut server: Server = broker.url().parse()?;
+        let mut server = self.ports.server(&broker)?;
         server.pid = Some(std::process::id());
         let mut marks = Vec::new();
         let outcome = tempo_load::run(&self.workload(trial), &server, |phase| {
@@ -69,12 +71,11 @@ impl Rig {
             TopicConfig::new(format!("topic-{index}"), subjects, offer.weight * percent)
         };
         Config {
-            port: 0,
             workers: Some(self.workers),
             topics: trial.topics.iter().enumerate().map(topic).collect(),
             // Nobody waits for what is left of the floods.
             limits: Limits { shutdown_deadline: Duration::from_millis(1), ..Limits::default() },
-            ..Config::default()
+            ..self.ports.config(trial.transport())
         }
     }
 

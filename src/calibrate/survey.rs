@@ -1,5 +1,6 @@
 //! Runs one random trial after another, and shows how far it has got.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use std::{process, thread};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tempo_admission::{Progress, Sample, Trial};
+use tempo_admission::{Progress, Sample, Transport, Trial};
 
 use super::rig::Rig;
 use crate::cli::output::note;
@@ -20,12 +21,16 @@ const MOST_PERCENT: f64 = 60.0;
 const FALL: f64 = 0.75;
 const RISE: f64 = 1.03;
 
+/// One trial in this many is over TLS or WebSocket. In the default time that leaves over 170 plain
+/// ones, where their error levels off, and gives each other transport about 100 topics.
+const LAYERED_EVERY: usize = 5;
+
 /// How often to print a line, where a bar cannot be drawn.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     pub duration: Duration,
-    /// If given, it is this and not the error that says when there are enough.
+    /// If given, it is this and not the error that says when there are enough plain ones.
     pub samples: Option<NonZeroUsize>,
     pub seed: u64,
 }
@@ -48,30 +53,45 @@ impl Survey {
             process::exit(1);
         });
         let mut display = Display::new(self.duration)?;
-        let (mut seeds, mut percent) = (fastrand::Rng::with_seed(self.seed), MOST_PERCENT);
-        let (mut progress, earlier) = (Progress::default(), samples.len());
+        let (mut seeds, mut percents) = (fastrand::Rng::with_seed(self.seed), HashMap::new());
+        let mut plain = Sample::over(Transport::PLAIN, samples);
+        let (mut progress, earlier) = (Progress::default(), plain.len());
         let (mut trials, mut generator_limited) = (0, 0);
         let reason = loop {
-            let trial = Trial::random(seeds.u64(..));
-            let reading = rig.run(&trial, percent)?;
+            let transport = transport(trials);
+            let trial = Trial::random(seeds.u64(..)).over(transport);
+            // A transport begins where plain TCP has got to.
+            let usual = percents.get(&Transport::PLAIN).copied().unwrap_or(MOST_PERCENT);
+            let percent = percents.entry(transport).or_insert(usual);
+            let reading = rig.run(&trial, *percent)?;
             let fell_short = reading.generator_fell_short(&trial);
             trials += 1;
             generator_limited += usize::from(fell_short);
-            percent *= if fell_short { FALL } else { RISE };
-            percent = percent.clamp(LEAST_PERCENT, MOST_PERCENT);
-            samples.extend(reading.sample(&trial, rig.shared_cores()));
-            progress.update(samples);
+            *percent *= if fell_short { FALL } else { RISE };
+            *percent = percent.clamp(LEAST_PERCENT, MOST_PERCENT);
+            let sample = reading.sample(&trial, rig.shared_cores());
+            plain.extend(sample.clone().filter(|_| transport == Transport::PLAIN));
+            samples.extend(sample);
+            progress.update(&plain);
             display.show(samples.len(), progress.error());
 
             match self.samples {
                 _ if interrupted.try_recv().is_ok() => break "it was interrupted",
-                Some(wanted) if samples.len() - earlier >= wanted.get() => break "there are enough",
+                Some(wanted) if plain.len() - earlier >= wanted.get() => break "there are enough",
                 None if progress.has_levelled_off() => break "the error has stopped improving",
                 _ if display.began.elapsed() >= self.duration => break "the time is up",
                 _ => {}
             }
         };
         Ok(Ending { reason, trials, generator_limited })
+    }
+}
+
+/// The transport of the trial that follows so many others. Taking turns, each sees the same machine.
+fn transport(trials: usize) -> Transport {
+    match (trials + 1).is_multiple_of(LAYERED_EVERY) {
+        true => Transport::LAYERED[trials / LAYERED_EVERY % Transport::LAYERED.len()],
+        false => Transport::PLAIN,
     }
 }
 

@@ -99,6 +99,16 @@ struct Definition {
     #[arg(long, requires = "rate")]
     uniform: bool,
 
+    /// Whether any of its clients use TLS [default: if the broker has it]
+    #[arg(long, value_name = "BOOL", requires = "rate")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    tls: Option<bool>,
+
+    /// Whether any of its clients use WebSocket [default: if the broker has a port for it]
+    #[arg(long, value_name = "BOOL", requires = "rate")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    websocket: Option<bool>,
+
     /// Slow its publishers to at most this many messages a second
     #[arg(long, value_name = "N", value_parser = number)]
     rate_limit: Option<f64>,

@@ -29,7 +29,7 @@ pub struct Machine {
 pub struct Calibration {
     /// Where it was measured.
     pub machine: Machine,
-    /// The configurations that ran.
+    /// The configurations that ran, each over one transport.
     pub samples: Vec<Sample>,
 }
 
@@ -56,7 +56,7 @@ impl Calibration {
 
 impl State for Calibration {
     const KIND: &str = "calibration";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn check(&self) -> Result<(), String> {
         let workers = self.machine.workers as f64;

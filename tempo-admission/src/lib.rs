@@ -35,9 +35,11 @@ mod monitor;
 mod progress;
 mod sample;
 mod state;
+mod surcharge;
 #[cfg(any(test, feature = "synthetic"))]
 pub mod synthetic;
 mod traffic;
+mod transport;
 mod trial;
 
 pub use accuracy::{Accuracy, Guess, quantile};
@@ -54,4 +56,5 @@ pub use progress::Progress;
 pub use sample::{Observation, Sample};
 pub use state::{State, StateError, StateFlaw, load_state, save_state};
 pub use traffic::{Load, Shape, Work};
+pub use transport::Transport;
 pub use trial::{Offer, Trial};

@@ -17,11 +17,16 @@ pub(crate) struct Bill<const N: usize> {
 impl<const N: usize> Prices<N> {
     /// Least squares on the relative error, since times span five orders of magnitude.
     pub fn fit(bills: impl Iterator<Item = Bill<N>>) -> Self {
+        Self::fit_remainders(bills.map(|bill| (bill, 0.0)))
+    }
+
+    /// The same, where each bill comes with the seconds of it that something else accounts for.
+    pub fn fit_remainders(bills: impl Iterator<Item = (Bill<N>, f64)>) -> Self {
         let (mut products, mut sums) = ([[0.0; N]; N], [0.0; N]);
-        for bill in bills {
+        for (bill, accounted_for) in bills {
             let row = bill.amounts.map(|amount| amount / bill.time);
             for i in 0..N {
-                sums[i] += row[i];
+                sums[i] += row[i] * (1.0 - accounted_for / bill.time);
                 (0..N).for_each(|j| products[i][j] += row[i] * row[j]);
             }
         }

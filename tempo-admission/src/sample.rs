@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Load, Work};
+use crate::{Load, Transport, Work};
 
 /// One configuration, as it ran.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,12 @@ impl Sample {
     pub fn r_max(&self) -> Option<f64> {
         let time: f64 = self.saturated().map(|topic| topic.time).sum();
         (time > 0.0).then(|| self.saturated().map(|topic| topic.load.rate).sum::<f64>() / time)
+    }
+
+    /// Those of `samples` whose topics all came by `transport`.
+    pub fn over(transport: Transport, samples: &[Self]) -> Vec<Self> {
+        let is_over = |it: &&Self| it.topics.iter().all(|t| t.load.shape.transport == transport);
+        samples.iter().filter(is_over).cloned().collect()
     }
 
     pub(crate) fn saturated(&self) -> impl Iterator<Item = &Observation> {

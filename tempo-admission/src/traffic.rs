@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Transport;
+
 /// What decides the cost of one of a topic's messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
@@ -16,6 +18,9 @@ pub struct Shape {
     /// Whether every message has the same subject and the same size. A broker routes such messages
     /// many at a time, so small ones cost several times less.
     pub uniform: bool,
+    /// How its clients connect.
+    #[serde(flatten)]
+    pub transport: Transport,
 }
 
 /// A topic's traffic.
@@ -47,9 +52,11 @@ pub struct Work {
 }
 
 impl Shape {
-    /// Messages of `size` bytes from one publisher to `fanout` subscribers, who do not answer.
-    pub fn new(size: usize, fanout: usize) -> Self {
-        Self { size, fanout, publishers: 1, reply_size: None, uniform: false }
+    /// Messages of `size` bytes from one publisher to `fanout` subscribers, who do not answer,
+    /// over plain TCP.
+    pub const fn new(size: usize, fanout: usize) -> Self {
+        let transport = Transport::PLAIN;
+        Self { size, fanout, publishers: 1, reply_size: None, uniform: false, transport }
     }
 
     /// The work of one message, and of its replies, when it travels alone.

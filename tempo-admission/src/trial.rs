@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::Shape;
+use crate::{Shape, Transport};
 
 const SIZES: (f64, f64) = (16.0, 65_536.0);
 const FANOUTS: (f64, f64) = (1.0, 100.0);
@@ -46,6 +46,17 @@ impl Trial {
         topics.iter_mut().for_each(|topic| topic.weight /= total);
         Self { topics }
     }
+
+    /// The same trial, with every client connected by `transport`.
+    pub fn over(mut self, transport: Transport) -> Self {
+        self.topics.iter_mut().for_each(|topic| topic.shape.transport = transport);
+        self
+    }
+
+    /// How its clients connect.
+    pub fn transport(&self) -> Transport {
+        self.topics.first().map_or(Transport::PLAIN, |topic| topic.shape.transport)
+    }
 }
 
 fn flood(random: &mut Rng) -> Offer {
@@ -72,7 +83,7 @@ fn shape(random: &mut Rng, publishers: (f64, f64)) -> Shape {
     let reply_size = (random.f64() < 0.2).then_some(reply_size);
     // Each request has its own reply subject.
     let uniform = reply_size.is_none() && random.f64() < 0.3;
-    Shape { size, fanout, publishers, reply_size, uniform }
+    Shape { publishers, reply_size, uniform, ..Shape::new(size, fanout) }
 }
 
 /// Every order of magnitude is as likely as any other.

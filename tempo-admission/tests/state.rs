@@ -92,7 +92,7 @@ fn foreign_files_are_refused() {
     assert_refused(r#"{"name": "left-pad"}"#, "no kind and version");
     assert_refused("[".repeat(100_000), "not a Tempo calibration file");
     assert_refused(r#"{"kind": "topics\u001b", "version": 1}"#, r#"its kind is "topics"#);
-    assert_refused(r#"{"kind": "calibration", "version": 2, "else": 1}"#, "version 2");
+    assert_refused(r#"{"kind": "calibration", "version": 3, "else": 1}"#, "version 3");
 }
 
 #[test]

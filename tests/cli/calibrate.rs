@@ -7,7 +7,7 @@ use std::process::Command;
 
 use rustix::process::Signal;
 use tempfile::tempdir;
-use tempo_admission::{Calibration, Machine, Sample, synthetic};
+use tempo_admission::{Calibration, Machine, Sample, Transport, synthetic};
 
 use crate::support::Process;
 use crate::{Run, assert_fails_in_one_line, assert_wrong_argument, tempo};
@@ -41,7 +41,8 @@ fn a_calibration_is_reported_and_lets_a_rate_be_planned() {
     for estimator in ["naive mean", "closest", "decision tree", "forest"] {
         assert!(table.contains(estimator) && report.contains(estimator), "{estimator}: {table}");
     }
-    assert_eq!(saved(&state).len(), 5);
+    assert_eq!(Sample::over(Transport::PLAIN, &saved(&state)).len(), 5);
+    assert!(table.contains("Over WebSocket over TLS: "), "{table}");
 
     let file = folder.path().join("tempo.toml");
     fs::write(&file, "[[topic]]\nname = 'a'\nsubjects = ['a']\nrate = 10\nsize = 64").unwrap();

@@ -50,7 +50,8 @@ fn topic_names(server: &Server) -> Vec<String> {
 fn calibrated_folder() -> TempDir {
     let folder = TempDir::new().unwrap();
     let machine = tempo_broker::this_machine(NonZeroUsize::new(2).unwrap());
-    let calibration = Calibration { machine, samples: synthetic::samples(2, 60) };
+    let samples = [synthetic::samples(2, 60), synthetic::layered_samples(2, 8)].concat();
+    let calibration = Calibration { machine, samples };
     calibration.save(&folder.path().join(Calibration::FILE_NAME)).unwrap();
     folder
 }

@@ -36,6 +36,7 @@ fn every_option_reaches_the_broker() {
     for line in [
         "add a a --share 3 --rate 10 --size 1KiB --fanout 2 --publishers 3 --reply-size 40",
         "add b b --rate 0.5 --size 0 --uniform --no-replies --when-slow drop-oldest",
+        "add c --tls c --rate 1 --size 1 --websocket=false",
     ] {
         Run::start(&mut topic(&server, line)).output();
     }
@@ -46,6 +47,7 @@ fn every_option_reaches_the_broker() {
     let first = fields(0, "min_share rate size fanout publishers reply_size replies");
     assert_eq!(first, "[3.0,10.0,1024,2,3,40,true]");
     assert_eq!(fields(1, "rate uniform replies when_slow"), r#"[0.5,true,false,"drop-oldest"]"#);
+    assert_eq!(fields(2, "tls websocket"), "[true,false]");
 }
 
 #[test]

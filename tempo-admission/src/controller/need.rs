@@ -35,7 +35,7 @@ pub(super) struct Room {
     pub bandwidth: f64,
 }
 
-/// What is the same for every topic.
+/// What is the same for every topic of one transport.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Terms {
     /// The factor by which a cost may be too low.
@@ -91,8 +91,8 @@ impl Price {
     pub fn new(shape: Shape, cost: f64, terms: Terms, capacity: &Capacity) -> Self {
         let alone @ Work { turns, writes, .. } = shape.work();
         let turns = turns + (shape.publishers - 1) as f64;
-        let sweep = capacity.time_for(&Work { turns, writes, ..Work::default() });
-        Self { shape, cost, lone_cost: capacity.time_for(&alone), sweep, terms }
+        let sweep = capacity.time_for(&Work { turns, writes, ..Work::default() }, shape.transport);
+        Self { shape, cost, lone_cost: capacity.time_for(&alone, shape.transport), sweep, terms }
     }
 
     /// The price for a topic that has been promised its rate. It keeps the promise until costs

@@ -68,27 +68,33 @@ impl Pricing {
         let (Self::Measured { calibrated, refitted }, [_, ..]) = (self, loads) else {
             return (Vec::new(), nominal_workers);
         };
-        let (mut estimate, mut margin) = (calibrated.estimate(loads), calibrated.margin());
+        let mut estimate = calibrated.estimate(loads);
         if let Some(refitted) = refitted {
-            margin = margin.max(refitted.margin());
             for (cost, live) in estimate.costs.iter_mut().zip(refitted.estimate(loads).costs) {
                 *cost = live.max(*cost * LEAST_REFITTED_COST);
             }
         }
         let workers = estimate.workers.min(nominal_workers);
-        let terms = Terms {
-            margin,
+        let terms = |transport| Terms {
+            margin: (refitted.iter().map(|it| it.margin(transport)))
+                .fold(calibrated.margin(transport), f64::max),
             workers,
             one_worker: workers / nominal_workers,
             queue_memory: limits.queue_memory as f64,
         };
-        let price = |(load, cost): (&Load, f64)| Price::new(load.shape, cost, terms, calibrated);
+        let price = |(&Load { shape, .. }, cost): (&Load, f64)| {
+            Price::new(shape, cost, terms(shape.transport), calibrated)
+        };
         (loads.iter().zip(estimate.costs).map(price).collect(), workers)
     }
 }
 
 /// Whether `shape` is near enough to what was measured for an estimate to mean something.
 pub(crate) fn in_range(shape: Shape, capacity: &Capacity) -> Result<(), Reason> {
+    if !capacity.covers(shape.transport) {
+        let why = format!("this one has too few measurements of {}", shape.transport);
+        return Err(Reason::NotCalibrated { why });
+    }
     let figures =
         |shape: Shape| [shape.size, shape.fanout, shape.publishers, shape.reply_size.unwrap_or(0)];
     let keys = ["size", "fanout", "publishers", "reply_size"];

@@ -55,7 +55,7 @@ fn the_margin_follows_the_noise() {
         for topic in samples.iter_mut().flat_map(|sample| &mut sample.topics) {
             topic.time *= 1.0 + noise * random.f64();
         }
-        Capacity::fit(&samples).unwrap().margin()
+        Capacity::fit(&samples).unwrap().margin(crate::Transport::PLAIN)
     };
     assert!(margin(0.0) < 1.2 && margin(2.0) > 1.4, "{} and {}", margin(0.0), margin(2.0));
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::alarm::Alarm;
 use super::reading::Activity;
 use crate::controller::in_range;
-use crate::{Capacity, Event, FitError, Load, Observation, Sample, Shape, Work};
+use crate::{Capacity, Event, FitError, Load, Observation, Sample, Shape, Transport, Work};
 
 /// Below this much of a worker, time goes on cold caches and says little about costs. A guess.
 const TELLING_TIME: f64 = 0.1;
@@ -39,6 +39,8 @@ pub struct Refit {
 pub(super) struct Learner {
     capacity: Arc<Capacity>,
     calibrated: Arc<[Sample]>,
+    /// The counters do not tell by which of these a topic's traffic came.
+    transports: Vec<Transport>,
     live: VecDeque<Sample>,
     /// Samples since the last refit.
     fresh: usize,
@@ -66,9 +68,21 @@ impl Refit {
 }
 
 impl Learner {
-    pub fn new(capacity: Arc<Capacity>, calibrated: Arc<[Sample]>) -> Self {
+    pub fn new(
+        capacity: Arc<Capacity>,
+        calibrated: Arc<[Sample]>,
+        transports: &[Transport],
+    ) -> Self {
         let (live, next_sample, drift) = Default::default();
-        Self { capacity, calibrated, live, fresh: 0, next_sample, drift }
+        Self {
+            capacity,
+            calibrated,
+            transports: transports.to_vec(),
+            live,
+            fresh: 0,
+            next_sample,
+            drift,
+        }
     }
 
     /// Always against the original calibration: a refit would follow the drift and hide it.
@@ -78,19 +92,25 @@ impl Learner {
             activities.filter(|activity| in_range(activity.shape(), &self.capacity).is_ok())
         };
         let used: f64 = comparable().map(|activity| activity.time).sum();
-        let expected: f64 = comparable().map(|it| self.capacity.time_for(&it.work)).sum();
-        let (ratio, bound) = (used / expected, DRIFT.max(self.capacity.margin().powi(2)));
+        let time = |&way| comparable().map(|it| self.capacity.time_for(&it.work, way)).sum::<f64>();
+        let times = || self.transports.iter().map(time);
+        // Any time between those of the cheapest transport and the costliest is as expected.
+        let expected = used.max(times().reduce(f64::min)?).min(times().reduce(f64::max)?);
+        let margins = self.transports.iter().map(|&transport| self.capacity.margin(transport));
+        let (ratio, bound) = (used / expected, margins.map(|it| it.powi(2)).fold(DRIFT, f64::max));
         let is_telling = used.min(expected * OUTLIER) >= TELLING_TIME;
         let has_drifted = is_telling && !is_within(ratio, bound);
         self.drift.rings(has_drifted, now).then_some(Event::CostDrifting { ratio })
     }
 
     pub fn collect(&mut self, topics: &mut [Busy], now: Duration) {
+        // Among several transports, one's cost would be put down to another.
+        let [transport] = self.transports[..] else { return };
         if now < self.next_sample {
             return;
         }
         topics.sort_by(|a, b| b.activity.time.total_cmp(&a.activity.time));
-        let observations = topics.iter().filter_map(|topic| self.observe(topic));
+        let observations = topics.iter().filter_map(|topic| self.observe(topic, transport));
         let mut topics: Vec<_> = observations.take(TOPICS_PER_SAMPLE).collect();
         if topics.iter().map(|topic| topic.time).sum::<f64>() < TELLING_TIME {
             return;
@@ -100,10 +120,11 @@ impl Learner {
         for (topic, cost) in topics.iter_mut().zip(estimate.costs) {
             // Both times are the calibration's, so this judges the batching whatever the drift.
             let in_a_flood = topic.load.rate * cost;
-            topic.is_saturated &= self.capacity.time_for(&topic.work) <= in_a_flood * BATCHED;
+            topic.is_saturated &=
+                self.capacity.time_for(&topic.work, transport) <= in_a_flood * BATCHED;
         }
         self.live.push_back(Sample { topics, workers: estimate.workers });
-        if self.live.len() > self.calibrated.len() / CALIBRATED_PER_LIVE {
+        if self.live.len() > Sample::over(transport, &self.calibrated).len() / CALIBRATED_PER_LIVE {
             self.live.pop_front();
         }
         self.fresh += 1;
@@ -118,11 +139,15 @@ impl Learner {
     }
 
     /// Only a declaration tells a topic's publishers, so others are not learnt from.
-    fn observe(&self, &Busy { declared, share, activity }: &Busy) -> Option<Observation> {
+    fn observe(
+        &self,
+        &Busy { declared, share, activity }: &Busy,
+        transport: Transport,
+    ) -> Option<Observation> {
         let (declared, Activity { work, time, .. }) = (declared?, activity);
         let shape = match declared.reply_size {
-            None => Shape { publishers: declared.publishers, ..activity.shape() },
-            Some(_) => declared,
+            None => Shape { publishers: declared.publishers, transport, ..activity.shape() },
+            Some(_) => Shape { transport, ..declared },
         };
         let (rate, one) = (activity.rate(), shape.work());
         let is_like = |of: fn(&Work) -> f64| is_within(of(&work) / (of(&one) * rate), LIKENESS);
@@ -130,7 +155,7 @@ impl Learner {
             && is_like(|work| work.bytes)
             && is_like(|work| work.copies)
             && in_range(shape, &self.capacity).is_ok()
-            && is_within(time / self.capacity.time_for(&work), OUTLIER);
+            && is_within(time / self.capacity.time_for(&work, transport), OUTLIER);
         let load = Load { shape, rate };
         let is_saturated = !activity.stable;
         is_usable.then_some(Observation { load, share, work, time, is_saturated })

@@ -17,7 +17,7 @@ use self::learner::{Busy, Learner};
 use self::reading::Activity;
 pub use self::reading::Reading;
 use self::watch::Watch;
-use crate::{Capacity, Controller, Demand, Event, Sample};
+use crate::{Capacity, Controller, Demand, Event, Sample, Transport};
 
 /// Headroom is low under this percentage of the workers' time. A guess.
 const LOW_HEADROOM: f64 = 10.0;
@@ -32,9 +32,15 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// From now on, compares costs with `capacity`, which was fitted to `samples`.
-    pub fn calibrate(&mut self, capacity: Arc<Capacity>, samples: impl Into<Arc<[Sample]>>) {
-        self.learner = Some(Learner::new(capacity, samples.into()));
+    /// From now on, compares costs with `capacity`, which was fitted to `samples`. Traffic may
+    /// have come by any of `transports`, whatever its topic declares.
+    pub fn calibrate(
+        &mut self,
+        capacity: Arc<Capacity>,
+        samples: impl Into<Arc<[Sample]>>,
+        transports: &[Transport],
+    ) {
+        self.learner = Some(Learner::new(capacity, samples.into(), transports));
     }
 
     /// Takes every topic's counters by name, about once a second. `now` counts from any moment.

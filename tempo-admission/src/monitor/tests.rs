@@ -2,7 +2,7 @@ use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
 use super::*;
-use crate::{Limits, Load, Shape, Work, synthetic};
+use crate::{Limits, Load, Shape, Transport, Work, synthetic};
 
 const LIMITS: Limits = Limits {
     workers: NonZeroUsize::MIN,
@@ -10,12 +10,12 @@ const LIMITS: Limits = Limits {
     bandwidth: None,
     unreserved_share: 2.0,
 };
-const PRICES: Shape =
-    Shape { size: 256, fanout: 4, publishers: 1, reply_size: None, uniform: false };
+const PRICES: Shape = Shape::new(256, 4);
 const REQUESTS: Shape = Shape { reply_size: Some(4096), ..PRICES };
 const NOTHING: [&str; 0] = [];
 
-static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| synthetic::samples(1, 40));
+static SAMPLES: LazyLock<Vec<Sample>> =
+    LazyLock::new(|| [synthetic::samples(1, 40), synthetic::layered_samples(1, 12)].concat());
 static CAPACITY: LazyLock<Arc<Capacity>> =
     LazyLock::new(|| Arc::new(Capacity::fit(&SAMPLES).unwrap()));
 
@@ -59,7 +59,7 @@ fn flood() -> Traffic {
 impl Bench {
     fn new(demand: Demand) -> Self {
         let mut monitor = Monitor::default();
-        monitor.calibrate(CAPACITY.clone(), &SAMPLES[..]);
+        monitor.calibrate(CAPACITY.clone(), &SAMPLES[..], &[Transport::PLAIN]);
         let controller = Controller::new(CAPACITY.clone(), LIMITS, vec![demand]);
         let (now, reading, events) = Default::default();
         Self { controller, monitor, now, name: "topic", reading, events }
@@ -67,6 +67,11 @@ impl Bench {
 
     fn declaring(Traffic { shape, rate, .. }: Traffic) -> Self {
         Self::new(Demand::by_rate("topic", Load { shape, rate }))
+    }
+
+    fn offering(mut self, transports: &[Transport]) -> Self {
+        self.monitor.calibrate(CAPACITY.clone(), &SAMPLES[..], transports);
+        self
     }
 
     /// Returns the kinds of the events, which are kept.
@@ -82,7 +87,9 @@ impl Bench {
             turns: to.turns + one.turns * rate / batch,
             writes: to.writes + one.writes * rate / batch,
         };
-        let time = Duration::from_secs_f64(CAPACITY.time_for(&add(Work::default())) * slowness);
+        let time = Duration::from_secs_f64(
+            CAPACITY.time_for(&add(Work::default()), shape.transport) * slowness,
+        );
         self.events.clear();
         for _ in 0..seconds {
             self.now += Duration::from_secs(1);
@@ -226,7 +233,7 @@ fn live_samples_are_few_and_saturated_only_with_full_batches_and_a_backlog() {
         bench.run(1000, traffic);
         let refit = bench.monitor.take_refit()?;
         assert!(bench.monitor.take_refit().is_none());
-        assert_eq!(refit.live_samples().len(), SAMPLES.len() / 4);
+        assert_eq!(refit.live_samples().len(), Sample::over(Transport::PLAIN, &SAMPLES).len() / 4);
         Some(refit.live_samples()[0].topics[0].is_saturated)
     };
     assert_eq!(saturation(flood()), Some(true));
@@ -244,4 +251,37 @@ fn a_refit_learns_that_the_machine_has_slowed() {
     bench.run(100, Traffic { slowness: 1.8, rate: flood().rate / 1.8, ..flood() });
     bench.controller.refit(Arc::new(bench.monitor.take_refit().unwrap().run().unwrap()));
     assert!(share(&bench) > before * 1.3, "from {before} to {}", share(&bench));
+}
+
+/// Takes half of the worker, in full batches.
+fn batched_over(transport: Transport) -> Traffic {
+    let shape = Shape { transport, ..PRICES };
+    Traffic { shape, rate: (0.5 / synthetic::cost(shape)).round(), ..batched(0.5) }
+}
+
+#[test]
+fn traffic_by_any_transport_on_offer_is_no_drift_and_teaches_nothing() {
+    let offered = [Transport::PLAIN, Transport::SECURE_WEBSOCKET];
+    let mut bench = Bench::declaring(batched(0.3)).offering(&offered);
+    for transport in offered {
+        let traffic = Traffic { rate: batched_over(offered[1]).rate, ..batched_over(transport) };
+        assert_eq!(bench.run(100, traffic), NOTHING);
+    }
+    assert!(bench.monitor.take_refit().is_none());
+    let slow = Traffic { slowness: 1.8, ..batched_over(offered[1]) };
+    assert_eq!(bench.run(20, slow), ["cost_drifting"]);
+}
+
+#[test]
+fn encrypted_traffic_corrects_its_own_price_and_no_other() {
+    let traffic = batched_over(Transport::TLS);
+    let mut bench = Bench::declaring(traffic).offering(&[Transport::TLS]);
+    assert_eq!(bench.run(30, traffic), NOTHING);
+    bench.run(60, Traffic { slowness: 1.3, stable: false, ..traffic });
+    let refitted = bench.monitor.take_refit().unwrap().run().unwrap();
+    let costs = |shape| {
+        [&**CAPACITY, &refitted].map(|it| it.estimate(&[Load { shape, rate: 1.0 }]).costs[0])
+    };
+    let (plain, encrypted) = (costs(PRICES), costs(traffic.shape));
+    assert!(plain[0] == plain[1] && encrypted[0] < encrypted[1], "{plain:?} {encrypted:?}");
 }

@@ -24,7 +24,6 @@ pub(crate) use rules::MIN_PAYLOADS_IN_MEMORY;
 pub use secret::Secret;
 pub use topic::{TopicConfig, WhenSlow};
 pub(crate) use topic_rules::{check_topics, clashes};
-pub(crate) use transport::NO_RATES_UNDER_TLS;
 pub use transport::{TlsConfig, WebSocketConfig};
 pub(crate) use user::holder;
 pub use user::{Permission, Responses, UserConfig};

@@ -1,7 +1,7 @@
 //! A topic as it is asked for: in a configuration file, in a request, or in Rust.
 
 use serde::{Deserialize, Serialize};
-use tempo_admission::{Load, Shape};
+use tempo_admission::{Load, Shape, Transport};
 
 use super::values;
 
@@ -36,6 +36,12 @@ pub struct TopicConfig {
     /// Whether every message has the same subject and size, which makes small ones much cheaper.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uniform: bool,
+    /// Whether any of its clients use TLS. Default: if the broker has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<bool>,
+    /// Whether any of its clients use WebSocket. Default: if the broker has a port for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub websocket: Option<bool>,
     /// The most messages a second that it carries, replies included. Its publishers are slowed.
     #[serde(default, deserialize_with = "values::rate", skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<f64>,
@@ -71,6 +77,8 @@ impl TopicConfig {
             publishers: None,
             reply_size: None,
             uniform: false,
+            tls: None,
+            websocket: None,
             rate_limit: None,
             bandwidth_limit: None,
             replies: replies_by_default(),
@@ -89,14 +97,15 @@ impl TopicConfig {
         Self { share: None, rate: Some(rate), size: Some(size), ..Self::new(name, subjects, 0.0) }
     }
 
-    /// The traffic that it declares, if it has a rate.
-    pub fn load(&self) -> Option<Load> {
+    /// The traffic that it declares, if it has a rate, as it would come by `transport`.
+    pub(crate) fn load(&self, transport: Transport) -> Option<Load> {
         let shape = Shape {
             size: self.size?,
             fanout: self.fanout.unwrap_or(1),
             publishers: self.publishers.unwrap_or(1),
             reply_size: self.reply_size,
             uniform: self.uniform,
+            transport,
         };
         Some(Load { shape, rate: self.rate? })
     }

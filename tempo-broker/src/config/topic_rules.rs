@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
+use tempo_admission::Transport;
 
 use super::overlap::{self, MAX_TOKENS, PatternId};
 use super::rules::{Place, Verdict, exact_size};
@@ -182,6 +183,8 @@ fn incomplete(topic: &TopicConfig) -> Option<Flaw> {
         ("publishers", topic.publishers.is_some()),
         ("reply_size", topic.reply_size.is_some()),
         ("uniform", topic.uniform),
+        ("tls", topic.tls.is_some()),
+        ("websocket", topic.websocket.is_some()),
     ];
     let stray = traffic.iter().find(|&&(_, is_set)| is_set && topic.rate.is_none());
     Some(if topic.share.is_none() && topic.rate.is_none() {
@@ -201,7 +204,7 @@ fn incomplete(topic: &TopicConfig) -> Option<Flaw> {
 
 /// A rate that the topic's own cap would not let through cannot be promised.
 fn capped_too_low(topic: &TopicConfig) -> Option<Flaw> {
-    let load = topic.load()?;
+    let load = topic.load(Transport::PLAIN)?;
     let one = load.shape.work();
     let bytes = topic.bandwidth_limit.map(|most| most as f64);
     [

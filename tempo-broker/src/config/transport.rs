@@ -11,10 +11,6 @@ use super::rules::{Place, Verdict, WAITS};
 use super::{Config, ConfigError, values};
 use crate::transport::Certificates;
 
-/// Why a broker with TLS turns a rate down.
-pub(crate) const NO_RATES_UNDER_TLS: &str = "a rate cannot be guaranteed on a broker that requires \
-     TLS, because calibration does not measure encryption; ask for a share";
-
 /// Makes every client use TLS. All files are in PEM.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [tls] table, with a cert_file and a key_file")]
@@ -91,17 +87,13 @@ impl WebSocketConfig {
 }
 
 pub(super) fn check(config: &Config, line_of: &dyn Fn(Place) -> Option<usize>) -> Verdict {
-    let tls = config.tls.as_ref().and_then(|tls| tls_flaw(tls, config));
+    let tls = config.tls.as_ref().and_then(tls_flaw);
     let flaw = tls.or_else(|| websocket_flaw(config.websocket.as_ref()?, config));
     flaw.map_or(Ok(()), |(place, message)| Err(ConfigError { line: line_of(place), message }))
 }
 
-fn tls_flaw(tls: &TlsConfig, config: &Config) -> Option<(Place, String)> {
+fn tls_flaw(tls: &TlsConfig) -> Option<(Place, String)> {
     let flaw = |key, message: &str| Some((Place::In("tls", key), message.to_owned()));
-    if let Some(index) = config.topics.iter().position(|topic| topic.rate.is_some()) {
-        let message = format!("topic {:?}: {NO_RATES_UNDER_TLS}", config.topics[index].name);
-        return Some((Place::Topic(index, "rate"), message));
-    }
     match (tls.verify, &tls.ca_file) {
         (true, None) => flaw("verify", "verify needs a ca_file, to check certificates against"),
         (false, Some(_)) => flaw("ca_file", "ca_file has no effect without verify = true"),

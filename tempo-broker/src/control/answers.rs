@@ -136,7 +136,12 @@ pub struct TopicStatus {
 }
 
 impl TopicStatus {
-    pub(super) fn new(topic: &TopicConfig, origin: Origin, got: &Allotment) -> Self {
+    pub(super) fn new(
+        topic: &TopicConfig,
+        shape: Option<Shape>,
+        origin: Origin,
+        got: &Allotment,
+    ) -> Self {
         Self {
             name: topic.name.clone(),
             subjects: topic.subjects.clone(),
@@ -147,7 +152,7 @@ impl TopicStatus {
             rate_limit: topic.rate_limit,
             bandwidth_limit: topic.bandwidth_limit,
             rate: topic.rate,
-            shape: topic.load().map(|load| load.shape),
+            shape,
             replies: topic.replies,
             when_slow: topic.when_slow,
             guaranteed: got.is_guaranteed(),

@@ -44,8 +44,6 @@ pub(super) enum Uncalibrated {
     NoFile(PathBuf),
     #[error("the one that there is cannot be used: {0}")]
     Unusable(String),
-    #[error("none measures TLS, which this broker requires")]
-    Encrypted,
 }
 
 /// What tells one version of a file from the next.
@@ -61,7 +59,6 @@ struct Stamp {
 pub(super) struct CalibrationReader {
     source: CalibrationSource,
     workers: NonZeroUsize,
-    requires_tls: bool,
     /// What the last look found, if there has been one.
     seen: Option<Option<Stamp>>,
 }
@@ -74,12 +71,7 @@ impl CalibrationReader {
             }
             (source, _) => source.clone(),
         };
-        Self {
-            source,
-            workers: config.worker_count(),
-            requires_tls: config.tls.is_some(),
-            seen: None,
-        }
+        Self { source, workers: config.worker_count(), seen: None }
     }
 
     /// True the first time, and whenever the file has changed since. It reads nothing.
@@ -96,7 +88,6 @@ impl CalibrationReader {
     pub fn read(&self) -> Result<Arc<[Sample]>, Uncalibrated> {
         let here = || this_machine(self.workers);
         match &self.source {
-            _ if self.requires_tls => Err(Uncalibrated::Encrypted),
             CalibrationSource::StateDir => Err(Uncalibrated::NoFolder),
             CalibrationSource::File(path) if !path.exists() => {
                 Err(Uncalibrated::NoFile(path.clone()))

@@ -9,6 +9,7 @@ mod calibration;
 mod events;
 mod fitter;
 mod plan;
+mod ports;
 mod quota;
 mod reload;
 mod requests;

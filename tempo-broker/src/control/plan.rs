@@ -8,6 +8,7 @@ use tempo_admission::Monitor;
 use super::answers::TopicStatus;
 use super::calibration::Uncalibrated;
 use super::fitter::{Fitter, News};
+use super::ports::Ports;
 use super::roster::{Entry, Roster};
 use super::saved::TopicsFile;
 use crate::StartError;
@@ -84,7 +85,7 @@ impl Opening {
         let needs_capacity = topics.any(|topic| topic.rate.is_some());
         let capacity = match needs_capacity.then(|| fitter.hurry()).flatten() {
             Some(News::Calibrated(capacity, samples)) => {
-                monitor.calibrate(capacity.clone(), samples);
+                monitor.calibrate(capacity.clone(), samples, &Ports::of(config).transports());
                 Ok(capacity)
             }
             Some(News::Uncalibrated(why)) => Err(why),

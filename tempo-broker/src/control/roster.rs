@@ -8,6 +8,7 @@ use tempo_admission::{Allotment, Capacity, Controller, Demand, Event, Reason, Re
 
 use super::answers::{Origin, TopicStatus, Verdict, abridge};
 use super::calibration::Uncalibrated;
+use super::ports::Ports;
 use super::quota;
 use super::saved::SavedTopic;
 use crate::config::{self, Config, Limits, MIN_UNRESERVED_SHARE, TopicConfig};
@@ -16,7 +17,7 @@ use crate::topics::{Ceiling, QUEUE_MEMORY_DIVISOR, Reservation};
 #[derive(Clone)]
 pub(super) struct Roster {
     limits: Limits,
-    requires_tls: bool,
+    ports: Ports,
     capacity: Result<Arc<Capacity>, Uncalibrated>,
     controller: Controller,
     /// In the controller's order: the configuration's, then the others as they were added.
@@ -32,16 +33,19 @@ pub(super) struct Entry<'a> {
     pub topic: &'a TopicConfig,
     pub origin: Origin,
     pub got: &'a Allotment,
+    ports: Ports,
 }
 
 impl Roster {
     /// The topics of a validated configuration, whether or not they fit.
     pub fn new(config: &Config, capacity: Result<Arc<Capacity>, Uncalibrated>) -> Self {
         let room = room(&config.limits, config.worker_count());
+        let ports = Ports::of(config);
+        let demands = config.topics.iter().map(|topic| demand(topic, ports)).collect();
         Self {
             limits: config.limits.clone(),
-            requires_tls: config.tls.is_some(),
-            controller: controller(&capacity, room, config.topics.iter().map(demand).collect()),
+            ports,
+            controller: controller(&capacity, room, demands),
             capacity,
             topics: config.topics.iter().cloned().map(Arc::new).collect(),
             configured: config.topics.len(),
@@ -73,7 +77,10 @@ impl Roster {
                 };
                 self.set_aside.push((saved, nothing));
             } else {
-                demands.push(Demand { saved_share: Some(saved.share), ..demand(&saved.topic) });
+                demands.push(Demand {
+                    saved_share: Some(saved.share),
+                    ..demand(&saved.topic, self.ports)
+                });
                 self.topics.push(saved.topic);
             }
         }
@@ -88,11 +95,11 @@ impl Roster {
         // A topic that stays as it is keeps the standing of one that has been promised its rate.
         let demand = |topic: &TopicConfig| match present.get(&topic.name) {
             Some((old, demand)) if old.means_the_same_as(topic) => demand.clone(),
-            _ => demand(topic),
+            _ => demand(topic, self.ports),
         };
         let room = room(&config.limits, self.controller.limits().workers);
         let mut next = Self {
-            requires_tls: self.requires_tls,
+            ports: self.ports,
             limits: config.limits.clone(),
             capacity: self.capacity.clone(),
             controller: self.controller.within(room, config.topics.iter().map(demand).collect()),
@@ -106,6 +113,10 @@ impl Roster {
 
     pub fn controller(&self) -> &Controller {
         &self.controller
+    }
+
+    pub fn ports(&self) -> Ports {
+        self.ports
     }
 
     pub fn is_calibrated(&self) -> bool {
@@ -125,9 +136,6 @@ impl Roster {
         if let Some(entry) = self.find(&topic.name) {
             return entry.verdict_on_another(topic);
         }
-        if self.requires_tls && topic.rate.is_some() {
-            return invalid(topic, config::NO_RATES_UNDER_TLS.into()).into();
-        }
         let served: Vec<_> = self.topics.iter().map(|it| &**it).chain([topic]).collect();
         let aside: Vec<_> = self.set_aside.iter().map(|it| &*it.0.topic).chain([topic]).collect();
         let added = [&served[self.configured..self.topics.len()], &aside].concat();
@@ -138,7 +146,7 @@ impl Roster {
         };
         let validity =
             quota::check(&added).and_then(follows_rules).map_err(|flaw| invalid(topic, flaw));
-        match validity.and_then(|()| self.controller.check(&demand(topic))) {
+        match validity.and_then(|()| self.controller.check(&demand(topic, self.ports))) {
             Ok(admission) => Verdict::admit(admission.share, admission.max_rate, "it fits"),
             Err(refusal) => refusal.into(),
         }
@@ -146,7 +154,7 @@ impl Roster {
 
     /// Adds a new topic that [`check`](Self::check) has admitted.
     pub fn add(&mut self, topic: TopicConfig) {
-        self.controller.add(demand(&topic)).expect("the topic was checked");
+        self.controller.add(demand(&topic, self.ports)).expect("the topic was checked");
         self.topics.push(Arc::new(topic));
     }
 
@@ -172,8 +180,12 @@ impl Roster {
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let aside = self.set_aside.iter();
-        let aside =
-            aside.map(|(saved, got)| Entry { topic: &saved.topic, origin: Origin::Added, got });
+        let aside = aside.map(|(saved, got)| Entry {
+            topic: &saved.topic,
+            origin: Origin::Added,
+            got,
+            ports: self.ports,
+        });
         self.served().chain(aside)
     }
 
@@ -219,7 +231,7 @@ impl Roster {
         let topics = self.topics.iter().zip(&self.controller.allocation().topics);
         topics.enumerate().map(|(index, (topic, got))| {
             let origin = if index < self.configured { Origin::Config } else { Origin::Added };
-            Entry { topic, origin, got }
+            Entry { topic, origin, got, ports: self.ports }
         })
     }
 
@@ -230,7 +242,8 @@ impl Roster {
 
 impl Entry<'_> {
     pub fn status(self) -> TopicStatus {
-        TopicStatus::new(self.topic, self.origin, self.got)
+        let shape = self.ports.load(self.topic).map(|load| load.shape);
+        TopicStatus::new(self.topic, shape, self.origin, self.got)
     }
 
     pub fn is_configured(self) -> bool {
@@ -283,8 +296,13 @@ fn controller(
     }
 }
 
-fn demand(topic: &TopicConfig) -> Demand {
-    Demand { name: topic.name.clone(), share: topic.share, load: topic.load(), saved_share: None }
+fn demand(topic: &TopicConfig, ports: Ports) -> Demand {
+    Demand {
+        name: topic.name.clone(),
+        share: topic.share,
+        load: ports.load(topic),
+        saved_share: None,
+    }
 }
 
 fn invalid(topic: &TopicConfig, flaw: String) -> Refusal {

@@ -166,7 +166,8 @@ impl Steward {
         match news {
             News::Calibrated(capacity, samples) => {
                 tracing::info!(samples = samples.len(), "Admitting rates by a new calibration");
-                self.monitor.calibrate(Arc::clone(&capacity), samples);
+                let transports = self.roster.ports().transports();
+                self.monitor.calibrate(Arc::clone(&capacity), samples, &transports);
                 self.roster.recalibrate(Ok(capacity));
             }
             News::Refitted(capacity) => {

@@ -10,7 +10,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use rustls::{Error, RootCertStore};
+use rustls::{CipherSuite, Error, RootCertStore};
 
 use crate::config::ConfigError;
 
@@ -20,7 +20,10 @@ const MAX_FILE: u64 = 16 << 20;
 /// The cryptography that keys are read for.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no cmake to build")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Every TLS 1.3 client has this cipher, and with AES instructions it is the fastest.
+    provider.cipher_suites.sort_by_key(|it| it.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
 }
 
 /// The authorities whose certificates are in `file`.

@@ -49,11 +49,13 @@ impl Certificates {
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let identity = pem::identity(&config.cert_file, &config.key_file)?;
-        let server = ServerConfig::builder_with_provider(provider)
+        let mut server = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .expect("ring has cipher suites for the default versions")
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+        // A rate is priced by one cipher, so a client must not choose a slower one.
+        server.ignore_client_order = true;
         Ok(Self(Arc::new(server)))
     }
 

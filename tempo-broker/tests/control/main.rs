@@ -3,6 +3,7 @@
 mod admission;
 mod excess;
 mod state;
+mod transports;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -17,7 +18,9 @@ const WORKERS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 fn calibration() -> Calibration {
     let machine = tempo_broker::this_machine(WORKERS);
-    Calibration { machine, samples: synthetic::samples(WORKERS.get(), 60) }
+    let samples =
+        [synthetic::samples(WORKERS.get(), 60), synthetic::layered_samples(WORKERS.get(), 8)];
+    Calibration { machine, samples: samples.concat() }
 }
 
 fn uncalibrated() -> Config {

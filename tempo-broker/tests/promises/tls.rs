@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
-use tempo_broker::{Broker, Config, TlsConfig, TopicConfig};
+use tempo_admission::synthetic;
+use tempo_broker::{Broker, Calibration, CalibrationSource, Config, TlsConfig, TopicConfig};
 
 use crate::carrier::{encrypt, read_line};
 use crate::fixture::{Fixture, PATIENCE, config};
@@ -221,18 +222,21 @@ fn files_may_have_a_bom_and_crlf_and_hold_both_halves() {
 }
 
 #[test]
-fn a_rate_is_refused_and_a_share_is_not() {
-    let pki = Pki::new();
-    let secure = Config { tls: Some(pki.server()), ..config(&[]) };
-    let rate = TopicConfig::with_rate("a", ["a"], 10.0, 128);
-    let error =
-        Broker::start(Config { topics: vec![rate.clone()], ..secure.clone() }).err().unwrap();
-    assert!(error.to_string().contains("does not measure encryption"), "{error}");
-
-    let broker = Broker::start(secure).unwrap();
-    let verdict = broker.add_topic(rate);
-    assert!(!verdict.admitted && verdict.reason.contains("does not measure encryption"));
-    assert!(broker.add_topic(TopicConfig::new("a", ["a"], 10.0)).admitted);
+fn a_rate_is_priced_with_encryption_once_that_has_been_measured() {
+    let (pki, plain) = (Pki::new(), config(&[]));
+    let secure = Config { tls: Some(pki.server()), ..plain.clone() };
+    let verdict = |config: &Config, layered| {
+        let workers = config.worker_count();
+        let samples = synthetic::samples(workers.get(), 20);
+        let samples = [samples, synthetic::layered_samples(workers.get(), layered)].concat();
+        let calibration = Calibration { machine: tempo_broker::this_machine(workers), samples };
+        let calibration = CalibrationSource::Given(calibration.into());
+        let broker = Broker::start(Config { calibration, ..config.clone() }).unwrap();
+        broker.add_topic(TopicConfig::with_rate("a", ["a"], 100_000.0, 1024))
+    };
+    assert!(verdict(&secure, 8).share.unwrap() > verdict(&plain, 8).share.unwrap());
+    let refusal = verdict(&secure, 0);
+    assert!(!refusal.admitted && refusal.reason.contains("of TLS; run `tempo calibrate`"));
 }
 
 #[test]

@@ -119,6 +119,22 @@ fn a_topic_overtakes_a_backlog(way: Way) {
     bed.fixture.audit_lossless([publisher, subscriber]);
 }
 
+/// While a backlog drains, the broker does nothing but frame, encrypt and write it.
+fn a_backlogs_topic_pays_for_sending_it(way: Way) {
+    let bed = Bed::start(way, config(&[("bulk", 20.0), ("quiet", 20.0)]));
+    let (mut publisher, mut subscriber) = (bed.client(), bed.subscriber(">"));
+    publisher.publish_bulk("bulk.a", 16 * PER_MIB);
+    publisher.flush();
+    let before = bed.fixture.stats();
+    subscriber.expect_bulk(16 * PER_MIB);
+    let after = bed.fixture.stats();
+    let [bulk, quiet, unreserved] = ["bulk", "quiet", "unreserved"].map(|name| {
+        after.topic(name).unwrap().usage.time_used - before.topic(name).unwrap().usage.time_used
+    });
+    assert!(quiet.is_zero() && bulk > 2 * unreserved, "{bulk:?}, {quiet:?} and {unreserved:?}");
+    bed.fixture.audit_lossless([publisher, subscriber]);
+}
+
 fn shutdown_delivers_the_backlog(way: Way) {
     let mut config = config(&[]);
     config.limits.shutdown_deadline = PATIENCE;
@@ -158,6 +174,7 @@ every_way!(
     a_slow_subscriber_holds_its_publisher_back_and_loses_nothing,
     a_stuck_subscriber_is_closed_and_its_loss_counted,
     a_topic_overtakes_a_backlog,
+    a_backlogs_topic_pays_for_sending_it,
     shutdown_delivers_the_backlog,
     a_publisher_that_leaves_at_once_is_still_heard
 );

@@ -1,11 +1,12 @@
 mod changes;
 mod properties;
 mod refusals;
+mod transports;
 
 use std::sync::{Arc, LazyLock};
 
 use super::*;
-use crate::{Load, Shape, synthetic};
+use crate::{Load, Shape, Transport, synthetic};
 
 const WORKERS: usize = 4;
 const LIMITS: Limits = Limits {
@@ -16,8 +17,7 @@ const LIMITS: Limits = Limits {
 };
 
 /// Enough publishers for every worker.
-const PRICES: Shape =
-    Shape { size: 256, fanout: 4, publishers: 8, reply_size: None, uniform: false };
+const PRICES: Shape = Shape { publishers: 8, ..Shape::new(256, 4) };
 
 static CAPACITY: LazyLock<Arc<Capacity>> = LazyLock::new(|| slower_by(1.0));
 

@@ -23,7 +23,7 @@ prop_compose! {
         reply_size in option::weighted(0.2, count(1.0, 50e3)),
         uniform in any::<bool>(),
     ) -> Shape {
-        Shape { size, fanout, publishers, reply_size, uniform }
+        Shape { publishers, reply_size, uniform, ..Shape::new(size, fanout) }
     }
 }
 
@@ -116,7 +116,7 @@ proptest! {
                 prop_assert_eq!(controller.allocation(), &before);
             }
             prop_assert!(controller.allocation().fits());
-            assert_promises_hold(&controller, CAPACITY.margin());
+            assert_promises_hold(&controller, CAPACITY.margin(Transport::PLAIN));
         }
         let saved = controller.topics().map(|(demand, _)| demand.clone()).collect();
         let restarted = Controller::new(CAPACITY.clone(), limits, saved);
@@ -126,6 +126,6 @@ proptest! {
     #[test]
     fn all_are_served_and_those_that_fit_are_guaranteed(limits in limits(), demands in demands()) {
         let controller = Controller::new(CAPACITY.clone(), limits, demands);
-        assert_promises_hold(&controller, CAPACITY.margin());
+        assert_promises_hold(&controller, CAPACITY.margin(Transport::PLAIN));
     }
 }

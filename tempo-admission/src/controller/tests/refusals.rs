@@ -17,13 +17,13 @@ fn limited(limits: Limits) -> Controller {
 fn a_lone_topic_may_have_what_the_machine_can_carry_less_the_margin() {
     let carried = WORKERS as f64 / synthetic::cost(PRICES);
     let fraction = max_rate(&controller([]), PRICES) / carried;
-    assert!((0.93..1.03).contains(&(fraction * CAPACITY.margin())), "{fraction}");
+    assert!((0.93..1.03).contains(&(fraction * CAPACITY.margin(Transport::PLAIN))), "{fraction}");
 }
 
 #[test]
 fn a_slow_topic_gets_a_share_for_messages_that_travel_alone() {
     let share = controller([]).check(&by_rate("slow", PRICES, 200.0)).unwrap().share;
-    let alone = 200.0 * CAPACITY.time_for(&PRICES.work());
+    let alone = 200.0 * CAPACITY.time_for(&PRICES.work(), Transport::PLAIN);
     assert!(alone > 10.0 * 200.0 * synthetic::cost(PRICES));
     assert!((2.0..2.2).contains(&(share / 100.0 * WORKERS as f64 / alone)), "{share}");
 }
@@ -32,14 +32,17 @@ fn a_slow_topic_gets_a_share_for_messages_that_travel_alone() {
 fn a_rare_message_is_paid_for_within_the_time_that_conformance_looks_back() {
     let wide = Shape::new(64, 100);
     let share = controller([]).check(&by_rate("rare", wide, 1.0)).unwrap().share;
-    assert!(share / 100.0 * WORKERS as f64 * 0.05 >= CAPACITY.time_for(&wide.work()));
+    assert!(
+        share / 100.0 * WORKERS as f64 * 0.05 >= CAPACITY.time_for(&wide.work(), Transport::PLAIN)
+    );
 }
 
 #[test]
 fn spare_share_is_lent_for_promptness_until_it_is_reserved() {
     let mut controller = controller([by_rate("brisk", PRICES, 5_000.0)]);
     let got = |controller: &Controller| controller.allocation().topics[0].clone();
-    let (before, alone) = (got(&controller), 5_000.0 * CAPACITY.time_for(&PRICES.work()));
+    let (before, alone) =
+        (got(&controller), 5_000.0 * CAPACITY.time_for(&PRICES.work(), Transport::PLAIN));
     assert!(before.share / 100.0 * (WORKERS as f64) < alone);
     assert!(before.scheduled_share() / 100.0 * WORKERS as f64 > alone);
 
@@ -73,7 +76,7 @@ fn one_publisher_binds_before_worker_time_does() {
     let lone = Shape { publishers: 1, ..PRICES };
     let refused = refusal(&controller([]), by_rate("lone", lone, 1e9), "one for each publisher");
     let workers = refused.max_rate.unwrap() as f64 * synthetic::cost(lone);
-    assert!((0.95..1.05).contains(&(workers * CAPACITY.margin())), "{workers}");
+    assert!((0.95..1.05).contains(&(workers * CAPACITY.margin(Transport::PLAIN))), "{workers}");
 }
 
 #[test]
