@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use tempo_load::{Clients, Pace, Reply, Spread, Storm, Stream};
 
-use super::scenario::Metric::{self, Cost, Memory, P50, P99, Rate, RateKept, RelativeCost};
+use super::scenario::Metric::{
+    self, Cost, Memory, P50, P99, PeakMemory, Rate, RateKept, RelativeCost, Served,
+};
 use super::scenario::Target::{self, Figure, Times};
-use super::scenario::{Scenario, Setup, Topic};
+use super::scenario::{Scenario, Setup};
+use super::settings::{HASHED_USER, Settings, Topic, Transport, Users};
 
 /// What runs when no scenario is named.
 pub const TOUR: [&str; 6] = [
@@ -19,10 +22,12 @@ pub const TOUR: [&str; 6] = [
 ];
 
 const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
 const TEN_MB_A_SECOND: Option<u64> = Some(10_000_000);
 
 pub fn all() -> Vec<Scenario> {
-    [throughput(), traffic(), scale(), latency(), isolation()].concat()
+    [throughput(), traffic(), scale(), latency(), isolation(), transports(), overheads(), memory()]
+        .concat()
 }
 
 fn throughput() -> Vec<Scenario> {
@@ -51,7 +56,6 @@ fn throughput() -> Vec<Scenario> {
 
 fn traffic() -> Vec<Scenario> {
     let many = Stream { subjects: 100_000, ..flood(128) };
-    let varied = Stream { subjects: 1_000, size: 16..=512, ..flood(128) };
     let headers = Stream { headers: true, ..flood(128) };
     let replies = Stream { reply: Reply::Ignored, ..flood(128) };
     let queue = Stream { subscribers: 4.into(), spread: Spread::Queue, ..flood(128) };
@@ -61,7 +65,7 @@ fn traffic() -> Vec<Scenario> {
     let requests = Stream { reply: Reply::Sized(128), pace: Pace::Window(4096), ..flood(128) };
     vec![
         speed("traffic/subjects", "100,000 subjects, one wildcard subscriber", many, 6.0),
-        speed("traffic/varied", "Subject (of 1,000) and size (16 to 512 B) vary", varied, 2.0),
+        speed("traffic/varied", "Subject (of 1,000) and size (16 to 512 B) vary", varied(), 2.0),
         speed("traffic/headers", "Messages with headers", headers, 2.0),
         speed("traffic/replies", "A new reply subject on every message", replies, 2.0),
         speed("traffic/queue", "A queue group of four", queue, 2.0),
@@ -133,6 +137,7 @@ fn latency() -> Vec<Scenario> {
 
 fn isolation() -> Vec<Scenario> {
     let logs = || crowd(8, 128);
+    let alone = || Setup::new([orders()]).reserving_orders();
     let beside = |neighbour: Stream| Setup::new([orders(), neighbour]).reserving_orders();
     let protected = |name: &str, neighbour: &str, setup: Setup| {
         scenario(name, &format!("1,000/s with a 20% share, {neighbour}"), setup)
@@ -159,7 +164,7 @@ fn isolation() -> Vec<Scenario> {
         Stream { subscribers: Clients::named("app"), ..logs() },
     ]);
     // Without windows, nats-server drops the subscriber of one and takes long to drain the other.
-    let huge = Stream { pace: Pace::Window(32), ..crowd(8, KIB * KIB) };
+    let huge = Stream { pace: Pace::Window(32), ..crowd(8, MIB) };
     let wide = Stream { subscribers: 1_000.into(), pace: Pace::Window(2_000), ..flood(128) };
     let healthy = Stream { subscribers: 4.into(), ..flood(128) };
     let slow = Stream {
@@ -198,6 +203,19 @@ fn isolation() -> Vec<Scenario> {
             "8 flooders and a storm of logins",
             beside(logs()).beside(Storm::Connections(5e3)),
         ),
+        neighbour("tls", "8 flooders, all over TLS", beside(logs()).over(Transport::Tls)),
+        protected(
+            "neighbour/handshakes",
+            "beside a storm of TLS handshakes",
+            alone().over(Transport::Tls).beside(Storm::Connections(5e3)),
+        ),
+        protected(
+            "neighbour/passwords",
+            "beside a storm of wrong bcrypt passwords",
+            alone()
+                .with(|it| it.users = Users::WithHash)
+                .beside(Storm::WrongPasswords(HASHED_USER, 1e3)),
+        ),
         unconfigured("8", "8 flooders", logs()),
         unconfigured("64", "64 flooders", crowd(64, 128)),
         scenario(
@@ -209,6 +227,63 @@ fn isolation() -> Vec<Scenario> {
         .check(RateKept, Figure(0.7))
         .check(Rate, Target::None),
     ]
+}
+
+fn transports() -> Vec<Scenario> {
+    let over = |name: &str, transport: Transport, about: &str, stream: Stream, times: f64| {
+        let about = format!("One publisher to one subscriber, {about}");
+        scenario(name, &about, Setup::new([stream]).over(transport)).check(Rate, Times(times))
+    };
+    let (tls, websocket) = (Transport::Tls, Transport::WebSocket);
+    vec![
+        over("tls/128", tls, "128 B over TLS", flood(128), 2.0),
+        over("tls/varied", tls, "varied messages over TLS", varied(), 2.0),
+        over("tls/16k", tls, "16 KiB over TLS", flood(16 * KIB), 1.0),
+        over("websocket/128", websocket, "128 B over WebSocket", flood(128), 2.0),
+        over("websocket/varied", websocket, "varied messages over WebSocket", varied(), 2.0),
+        over("websocket/16k", websocket, "16 KiB over WebSocket", flood(16 * KIB), 1.0),
+        over("websocket/tls", Transport::SecureWebSocket, "128 B over both", flood(128), 2.0),
+    ]
+}
+
+fn overheads() -> Vec<Scenario> {
+    let overhead = |name: &str, about: &str, stream: Stream, change: fn(&mut Settings)| {
+        let without = Setup::new([stream]);
+        scenario(name, &format!("{about}, against without"), without.clone().with(change))
+            .against(without)
+            .check(RateKept, Figure(0.95))
+    };
+    let restrict = |settings: &mut Settings| settings.users = Users::Restricted;
+    vec![
+        overhead("permissions/128", "Allow and deny lists, one subject", flood(128), restrict),
+        overhead("permissions/varied", "The same with varied messages", varied(), restrict),
+        overhead("monitoring/scrape", "A scrape every second", flood(128), |it| {
+            it.monitored = true
+        }),
+    ]
+}
+
+fn memory() -> Vec<Scenario> {
+    let stuck = |size: usize| {
+        let stream = Stream {
+            subjects: 1_000,
+            bystanders: Clients { read_rate: Some(1), ..40.into() },
+            distinct_sids: true,
+            ..flood(size)
+        };
+        let setup = Setup::new([stream])
+            .with(|it| it.memory = Some(128 * MIB))
+            .beside(Storm::Visits(100.0));
+        let about = format!("A 128 MiB budget, 40 stuck subscribers and a flood of {size} B");
+        scenario(&format!("memory/{size}"), &about, setup)
+            .check(PeakMemory, Figure((192 * MIB) as f64))
+            .check(Served, Figure(0.9))
+    };
+    vec![stuck(128), stuck(2_000)]
+}
+
+fn varied() -> Stream {
+    Stream { subjects: 1_000, size: 16..=512, ..flood(128) }
 }
 
 fn flood(size: usize) -> Stream {
@@ -228,10 +303,8 @@ fn busy_topics(count: usize) -> Setup {
     let subject = |index: usize| format!("bench.{index}");
     let topics =
         (0..count).map(|index| topic(vec![subject(index)], if index < 10 { 5.0 } else { 0.004 }));
-    Setup {
-        topics: topics.collect(),
-        ..Setup::new((0..10).map(|index| Stream::flood(subject(index), 128)))
-    }
+    Setup::new((0..10).map(|index| Stream::flood(subject(index), 128)))
+        .with(|it| it.topics = topics.collect())
 }
 
 /// One flood over 10,000 subjects, which are divided among `count` topics.
@@ -242,7 +315,7 @@ fn spread_topics(count: usize) -> Setup {
         (0..stream.subjects).map(|index| stream.nth_subject(index)).collect();
     let topics =
         subjects.chunks(subjects.len() / count).map(|own| topic(own.to_vec(), 90.0 / count as f64));
-    Setup { topics: topics.collect(), ..Setup::new([stream]) }
+    Setup::new([stream]).with(|it| it.topics = topics.collect())
 }
 
 fn topic(subjects: Vec<String>, share: f64) -> Topic {
@@ -270,8 +343,17 @@ impl Scenario {
 }
 
 impl Setup {
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    fn over(self, transport: Transport) -> Self {
+        self.with(|it| it.transport = transport)
+    }
+
     fn reserving_orders(self) -> Self {
-        Self { topics: vec![topic(vec![orders().subject], 20.0)], ..self }
+        self.with(|it| it.topics = vec![topic(vec![orders().subject], 20.0)])
     }
 
     /// Warms up for long enough that a slow subscriber's backlog reaches its limit.
@@ -291,15 +373,19 @@ mod tests {
     use tempo_broker::Config;
 
     use super::*;
+    use crate::pki::Certificate;
 
     #[test]
     fn every_scenario_has_a_valid_workload_and_configuration() {
+        let folder = tempfile::tempdir().unwrap();
+        let certificate = Certificate::write(folder.path()).unwrap();
         for scenario in all() {
             for setup in scenario.baseline.iter().chain([&scenario.setup]) {
                 setup.workload.validate().unwrap();
+                let text = setup.settings.for_tempo(&setup.workload, &certificate).unwrap();
                 assert_eq!(
-                    Config::from_toml(&setup.config()).unwrap().topics.len(),
-                    setup.topics.len()
+                    Config::from_toml(&text).unwrap().topics.len(),
+                    setup.settings.topics.len()
                 );
             }
         }

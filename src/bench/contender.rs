@@ -14,6 +14,9 @@ use tempo_load::{Outcome, Phase, Server, Workload, system};
 
 use super::machine::Machine;
 use super::scenario::Setup;
+use super::scraper::{Pages, Scraper};
+use super::settings::{LOGIN, Settings, Users};
+use crate::pki::Certificate;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const PROFILER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -70,14 +73,15 @@ impl Contender {
         profiler: Option<&str>,
         progress: impl Fn(Phase),
     ) -> Result<Outcome> {
-        let (server, _processes) = self.start(setup, machine)?;
-        let mut profiling = None;
+        let Started { server, pages, _processes } = self.start(setup, machine)?;
+        let (mut profiling, mut scraper) = (None, None);
         let outcome = tempo_load::run(workload, &server, |phase| {
             progress(phase);
             match (phase, &profiling) {
                 (Phase::WarmingUp, _) => {
                     profiling = profiler.map(|command| profile(command, &server))
                 }
+                (Phase::Measuring, _) => scraper = pages.clone().map(Scraper::start),
                 (Phase::Draining, Some(Ok(process))) => process.interrupt(),
                 _ => {}
             }
@@ -85,39 +89,82 @@ impl Contender {
         if let Some(process) = profiling {
             process?.finish();
         }
-        Ok(outcome?)
+        let (scraped, outcome) = (scraper.map(Scraper::finish), outcome?);
+        scraped.transpose()?;
+        Ok(outcome)
     }
 
-    fn start(&self, setup: &Setup, machine: &Machine) -> Result<(Server, Vec<Process>)> {
+    fn start(&self, setup: &Setup, machine: &Machine) -> Result<Started> {
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
-        let config = folder.path().join("tempo.toml");
+        let (config, certificate) =
+            (folder.path().join("config"), Certificate::write(folder.path())?);
+        let Setup { workload, settings } = setup;
         let mut command;
         match self {
-            Self::Running(server) => return Ok((server.clone(), Vec::new())),
+            Self::Running(server) => {
+                return Ok(Started { server: server.clone(), pages: None, _processes: Vec::new() });
+            }
             Self::Tempo(program) => {
-                fs::write(&config, setup.config())?;
+                fs::write(&config, settings.for_tempo(workload, &certificate)?)?;
                 command = Command::new(program);
-                command.args(["serve", "-c"]).arg(&config);
+                command.arg("serve");
                 // Away from the user's state. An older build would refuse `--state-dir`.
                 command.env("XDG_STATE_HOME", folder.path());
             }
             Self::Nats { program, gomaxprocs } => {
+                fs::write(&config, settings.for_nats(workload, &certificate)?)?;
                 command = Command::new(program);
                 command.env("GOMAXPROCS", gomaxprocs.to_string());
             }
         }
-        command.args(["-a", "127.0.0.1", "-p", "-1"]).stdout(Stdio::null()).stderr(Stdio::piped());
+        command.args(["-a", "127.0.0.1", "-p", "-1", "-c"]).arg(&config);
+        command.stdout(Stdio::null()).stderr(Stdio::piped());
         // A child inherits the cores of the thread that starts it.
         system::pin(&machine.server_cores)?;
         let process = Process::spawn(&mut command);
         system::pin(&machine.generator_cores)?;
         let mut process = process?;
         let watchdog = process.watchdog()?;
-        let mut server: Server = process.await_address()?.parse()?;
+        let log = process.await_readiness()?;
+        let mut server =
+            url(settings, &log)?.parse::<Server>()?.trusting(&certificate.cert_file)?;
         server.pid = Some(process.0.id());
+        let pages = logged(&log, "Starting http monitor on ")
+            .map(|address| Pages { address: address.to_owned(), paths: self.monitoring_paths() });
         // The watchdog is dropped first, so it never holds the id of a process that is gone.
-        Ok((server, vec![watchdog, process]))
+        Ok(Started { server, pages, _processes: vec![watchdog, process] })
     }
+
+    fn monitoring_paths(&self) -> &'static [&'static str] {
+        match self {
+            Self::Nats { .. } => &["/varz", "/connz", "/subsz"],
+            _ => &["/varz", "/connz", "/subsz", "/metrics"],
+        }
+    }
+}
+
+/// A server that is ready for a run.
+struct Started {
+    server: Server,
+    pages: Option<Pages>,
+    _processes: Vec<Process>,
+}
+
+/// Where the generator connects, by the server's log.
+fn url(settings: &Settings, log: &[String]) -> Result<String> {
+    let url = match settings.transport.is_websocket() {
+        true => logged(log, "Listening for websocket clients on "),
+        false => logged(log, "Listening for client connections on "),
+    };
+    let url = url.context("the server did not say where it listens")?;
+    let (scheme, address) = url.split_once("://").unwrap_or(("nats", url));
+    let login = if settings.users == Users::None { String::new() } else { LOGIN.join(":") + "@" };
+    Ok(format!("{scheme}://{login}{address}"))
+}
+
+/// What follows `words` in a line of the log.
+fn logged<'a>(log: &'a [String], words: &str) -> Option<&'a str> {
+    log.iter().find_map(|line| Some(line.split_once(words)?.1.trim()))
 }
 
 fn profile(command: &str, server: &Server) -> Result<Process> {
@@ -144,16 +191,18 @@ impl Process {
         lines(self.0.stdout.take()?).recv_timeout(START_TIMEOUT).ok()
     }
 
-    fn await_address(&mut self) -> Result<String> {
-        let log = lines(self.0.stderr.take().context("the server's log is not piped")?);
-        let (deadline, mut last) = (Instant::now() + START_TIMEOUT, "it said nothing".to_owned());
-        while let Ok(line) = log.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            match line.split_once("Listening for client connections on ") {
-                Some((_, address)) => return Ok(address.trim().to_owned()),
-                None => last = line,
+    /// Returns the log up to then.
+    fn await_readiness(&mut self) -> Result<Vec<String>> {
+        let lines = lines(self.0.stderr.take().context("the server's log is not piped")?);
+        let (deadline, mut log) = (Instant::now() + START_TIMEOUT, Vec::new());
+        while let Ok(line) = lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
+            if line.contains("Server is ready") {
+                return Ok(log);
             }
+            log.push(line);
         }
-        bail!("the server did not start: {last}")
+        bail!("the server did not start: {}", log.last().map_or("it said nothing", String::as_str))
     }
 
     fn interrupt(&self) {

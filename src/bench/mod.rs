@@ -6,6 +6,8 @@ mod contender;
 mod machine;
 mod scenario;
 mod score;
+mod scraper;
+mod settings;
 mod table;
 
 use std::fs;
@@ -13,7 +15,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
@@ -118,7 +120,13 @@ impl Bench {
         }
         let tour = catalog::TOUR.map(String::from);
         let filters = if self.scenarios.is_empty() { &tour[..] } else { &self.scenarios };
-        let scenarios = select(&catalog::all(), filters).context("see `tempo bench --list`")?;
+        let mut scenarios = select(&catalog::all(), filters).context("see `tempo bench --list`")?;
+        if self.server.is_some() {
+            scenarios.retain(|scenario| !scenario.setup.settings.need_own_server());
+            if let Some(filter) = unmatched(&scenarios, filters) {
+                bail!("{filter} sets up a server of its own, so it cannot run with --server");
+            }
+        }
         let charted = select(&scenarios, &self.chart_of)
             .context("--chart-of must name scenarios that run")?;
         let contenders = self.contenders()?;
@@ -250,17 +258,18 @@ impl Bench {
 
 /// The scenarios that any of the filters match. Each filter must match one.
 fn select(scenarios: &[Scenario], filters: &[String]) -> Result<Vec<Scenario>> {
-    for filter in filters {
-        ensure!(
-            scenarios.iter().any(|scenario| scenario.matches(filter)),
-            "no scenario is called {filter:?}"
-        );
+    if let Some(filter) = unmatched(scenarios, filters) {
+        bail!("no scenario is called {filter:?}");
     }
     Ok(scenarios
         .iter()
         .filter(|scenario| filters.iter().any(|filter| scenario.matches(filter)))
         .cloned()
         .collect())
+}
+
+fn unmatched<'a>(scenarios: &[Scenario], filters: &'a [String]) -> Option<&'a String> {
+    filters.iter().find(|filter| !scenarios.iter().any(|scenario| scenario.matches(filter)))
 }
 
 fn print(lines: impl IntoIterator<Item = String>) -> Result<()> {

@@ -1,7 +1,9 @@
-//! What a scenario is: traffic, the configuration that Tempo gets for it, and what to look at.
+//! What a scenario is: traffic, the configuration that the server gets for it, and what to look at.
 
 use serde::Serialize;
 use tempo_load::{Outcome, Stream, Workload};
+
+use super::settings::Settings;
 
 /// A named experiment.
 #[derive(Clone)]
@@ -19,14 +21,7 @@ pub struct Scenario {
 #[derive(Clone)]
 pub struct Setup {
     pub workload: Workload,
-    pub topics: Vec<Topic>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Topic {
-    pub name: String,
-    pub subjects: Vec<String>,
-    pub share: f64,
+    pub settings: Settings,
 }
 
 /// A figure taken from a run.
@@ -43,6 +38,10 @@ pub enum Metric {
     Cost,
     /// Bytes of the server's memory for each connection.
     Memory,
+    /// The most bytes that the server had resident.
+    PeakMemory,
+    /// The part of the first storm's clients that were served.
+    Served,
     /// The rate, as a fraction of the baseline's.
     RateKept,
     /// The cost, as a fraction of the baseline's.
@@ -76,21 +75,7 @@ impl Scenario {
 
 impl Setup {
     pub fn new(streams: impl IntoIterator<Item = Stream>) -> Self {
-        Self { workload: Workload::new(streams), topics: Vec::new() }
-    }
-
-    /// The text of Tempo's configuration file.
-    pub fn config(&self) -> String {
-        let lossy = self.workload.streams.iter().any(|stream| stream.lossy);
-        let mut config = toml::Table::new();
-        if lossy {
-            config.insert("unreserved".into(), toml::toml! { when_slow = "drop-oldest" }.into());
-        }
-        config.insert(
-            "topic".into(),
-            toml::Value::try_from(&self.topics).expect("topics are plain data"),
-        );
-        config.to_string()
+        Self { workload: Workload::new(streams), settings: Settings::default() }
     }
 }
 
@@ -114,6 +99,8 @@ impl Metric {
             Self::P99 => latency?.p99_us / 1e6,
             Self::Cost => cost(outcome)?,
             Self::Memory => outcome.server_memory_growth? as f64 / outcome.connections as f64,
+            Self::PeakMemory => outcome.server_memory_peak? as f64,
+            Self::Served => outcome.storm_rates[0] / workload.storms[0].rate(),
             Self::RateKept => rate(outcome, false)? / rate(baseline?, false)?,
             Self::RelativeCost => cost(outcome)? / cost(baseline?)?,
         };
@@ -121,7 +108,7 @@ impl Metric {
     }
 
     pub fn higher_is_better(self) -> bool {
-        matches!(self, Self::Rate | Self::RateKept)
+        matches!(self, Self::Rate | Self::Served | Self::RateKept)
     }
 
     /// How many times better one figure is than another.
@@ -136,6 +123,8 @@ impl Metric {
             Self::P99 => "p99 latency",
             Self::Cost => "CPU/message",
             Self::Memory => "memory/client",
+            Self::PeakMemory => "peak memory",
+            Self::Served => "new clients",
             Self::RateKept => "rate kept",
             Self::RelativeCost => "relative cost",
         }
@@ -148,8 +137,10 @@ impl Metric {
             Self::P50 | Self::P99 | Self::Cost => {
                 &[(1e-9, " ns"), (1e-6, " µs"), (1e-3, " ms"), (1.0, " s")]
             }
-            Self::Memory => &[(1.0, " B"), (1024.0, " KiB")],
-            Self::RateKept | Self::RelativeCost => &[(0.01, "%")],
+            Self::Memory | Self::PeakMemory => {
+                &[(1.0, " B"), (1024.0, " KiB"), (1_048_576.0, " MiB")]
+            }
+            Self::Served | Self::RateKept | Self::RelativeCost => &[(0.01, "%")],
         };
         let (scale, unit) = units.iter().rfind(|(scale, _)| figure >= *scale).unwrap_or(&units[0]);
         format!("{}{unit}", three_digits(figure / scale))

@@ -141,6 +141,11 @@ impl Client {
         Ok(())
     }
 
+    /// Leaves with a reset, which keeps no port in TIME_WAIT, so ports do not run out.
+    pub fn reset(self) -> Result<(), Error> {
+        Ok(socket2::SockRef::from(&self.socket).set_linger(Some(Duration::ZERO))?)
+    }
+
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let mut sealed = Vec::new();
         self.layers.seal(bytes, &mut sealed);

@@ -18,6 +18,8 @@ pub struct Outcome {
     pub server_cpu: Option<f64>,
     /// Bytes by which the server's resident memory grew from before the first connection.
     pub server_memory_growth: Option<u64>,
+    /// The most resident memory that the server's process has had, in bytes.
+    pub server_memory_peak: Option<u64>,
     /// Cores that the generator kept busy, where the system tells.
     pub generator_cpu: Option<f64>,
     /// Whether the generator was nearly out of CPU, so that the server may be faster than measured.

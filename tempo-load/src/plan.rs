@@ -73,8 +73,10 @@ pub fn roles(workload: &Workload) -> Vec<Role> {
                 }
             }
         });
-        cast.assign(stream, &stream.bystanders, |role, _| {
+        cast.assign(stream, &stream.bystanders, |role, member| {
             role.inboxes.push(Inbox::bystander(index));
+            role.last_sid +=
+                if stream.distinct_sids { stream.subscribers.count + member } else { 0 };
             role.subscribe(&everything);
         });
     }

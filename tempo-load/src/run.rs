@@ -126,6 +126,7 @@ pub fn run(
             .server_memory
             .zip(memory_at_first)
             .map(|(now, then)| now.saturating_sub(then)),
+        server_memory_peak: server.pid.and_then(system::peak_resident_bytes),
         generator_cpu: total(&generator),
         generator_saturated: generator.iter().any(|&load| load > SATURATED)
             || total(&generator) > Some(SATURATED * cores as f64),

@@ -4,11 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use crate::client::LOGINS_AT_ONCE;
+use crate::client::{Client, LOGINS_AT_ONCE};
+use crate::decode::Event;
 use crate::run::Shared;
 use crate::{Error, Server, Storm};
 
 const PAIRS_AT_ONCE: u64 = 4096;
+/// Enough to keep a server hashing, and few enough that one core is done before logins time out.
+const WRONG_PASSWORDS_AT_ONCE: u64 = 8;
 
 /// Keeps `storm` up until publishing ends, counting in `done` what the server has confirmed.
 pub fn blow(storm: Storm, server: &Server, shared: &Shared, done: &AtomicU64) -> Result<(), Error> {
@@ -25,13 +28,30 @@ pub fn blow(storm: Storm, server: &Server, shared: &Shared, done: &AtomicU64) ->
             })
         }
         Storm::Connections(rate) => repeat(rate, LOGINS_AT_ONCE as u64, shared, done, |ids| {
-            for client in server.log_in(ids.map(subscribe))? {
-                // A reset leaves no port in TIME_WAIT, so ports do not run out.
-                rustix::net::sockopt::set_socket_linger(&client.socket, Some(Duration::ZERO))
-                    .map_err(std::io::Error::from)?;
-            }
-            Ok(())
+            server.log_in(ids.map(subscribe))?.into_iter().try_for_each(Client::reset)
         }),
+        Storm::Visits(rate) => repeat(rate, LOGINS_AT_ONCE as u64, shared, done, |ids| {
+            let script = |id| format!("{}PUB _INBOX.storm.{id} 8\r\nvisiting\r\n", subscribe(id));
+            server.knock(ids.map(script))?.into_iter().try_for_each(|mut client| {
+                client.read_until(|event| Ok(matches!(event, Event::Messages(_))))?;
+                client.reset()
+            })
+        }),
+        Storm::WrongPasswords(user, rate) => {
+            let mut server = server.clone();
+            server.login = Some(format!("{user}:wrong"));
+            repeat(rate, WRONG_PASSWORDS_AT_ONCE, shared, done, |ids| {
+                server.knock(ids.map(|_| ""))?.into_iter().try_for_each(await_refusal)
+            })
+        }
+    }
+}
+
+fn await_refusal(mut client: Client) -> Result<(), Error> {
+    match client.await_pong() {
+        Err(Error::Refused(_) | Error::Gone) => Ok(()),
+        Ok(()) => Err(Error::Unexpected("a welcome, after a wrong password".to_owned())),
+        other => other,
     }
 }
 

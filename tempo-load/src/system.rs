@@ -96,8 +96,17 @@ pub(crate) fn cpu_by_thread(pid: u32, is_wanted: fn(&str) -> bool) -> HashMap<u3
 }
 
 pub(crate) fn resident_bytes(pid: u32) -> Option<u64> {
+    memory(pid, "VmRSS")
+}
+
+/// The most that the process has ever had resident.
+pub(crate) fn peak_resident_bytes(pid: u32) -> Option<u64> {
+    memory(pid, "VmHWM")
+}
+
+fn memory(pid: u32, name: &str) -> Option<u64> {
     let kibibytes: u64 =
-        field(&format!("/proc/{pid}/status"), "VmRSS")?.strip_suffix(" kB")?.parse().ok()?;
+        field(&format!("/proc/{pid}/status"), name)?.strip_suffix(" kB")?.parse().ok()?;
     Some(kibibytes << 10)
 }
 

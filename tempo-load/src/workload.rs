@@ -50,8 +50,8 @@ pub struct Stream {
     pub bystanders: Clients,
     /// Which subscribers get each message.
     pub spread: Spread,
-    /// Whether each subscriber numbers its subscription differently, so that no two get the same
-    /// bytes.
+    /// Whether each subscriber and bystander numbers its subscription differently, so that no two
+    /// get the same bytes.
     pub distinct_sids: bool,
     /// Whether the stream is there to measure latency, and gets a thread that preempts the others.
     pub probe: bool,
@@ -112,6 +112,10 @@ pub enum Storm {
     Subscriptions(f64),
     /// Clients that connect, subscribe and leave.
     Connections(f64),
+    /// Clients that connect, publish to a subscription of their own, and leave once it has arrived.
+    Visits(f64),
+    /// Clients that name this user, give a wrong password, and wait to be refused.
+    WrongPasswords(&'static str, f64),
 }
 
 impl Workload {
@@ -270,8 +274,12 @@ impl Clients {
 }
 
 impl Storm {
-    pub(crate) fn rate(self) -> f64 {
-        let (Self::Subscriptions(rate) | Self::Connections(rate)) = self;
+    /// How many of its operations are due each second.
+    pub fn rate(self) -> f64 {
+        let (Self::Subscriptions(rate)
+        | Self::Connections(rate)
+        | Self::Visits(rate)
+        | Self::WrongPasswords(_, rate)) = self;
         rate
     }
 }
