@@ -8,11 +8,21 @@ use crate::subject::{self, ANY_TAIL, ANY_TOKEN};
 const FEW: usize = 8;
 
 pub(super) struct Rule {
+    /// Its first few bytes and a mask for them, which turn most subjects away in one comparison.
+    start: (u64, u64),
+    pieces: Vec<Piece>,
     pattern: Box<[u8]>,
-    /// The length of what comes before the pattern's first wildcard.
-    head: usize,
     /// The queue groups to which it is limited.
     queue: Option<Box<[u8]>>,
+}
+
+/// A stretch of a pattern without wildcards, dots included, and what follows it.
+type Piece = (Box<[u8]>, Then);
+
+enum Then {
+    AnyToken,
+    AnyTail,
+    End,
 }
 
 pub(super) enum Patterns {
@@ -25,9 +35,11 @@ type ByHead = HashMap<Box<[u8]>, Vec<Rule>>;
 impl Rule {
     fn new(text: &str) -> Self {
         let (pattern, queue) = text.split_once(' ').map_or((text, None), |(p, q)| (p, Some(q)));
-        let literal = subject::tokens(pattern.as_bytes()).take_while(|t| !subject::is_wildcard(t));
+        let pieces = pieces(pattern.as_bytes());
+        let head = &pieces[0].0;
         Self {
-            head: pattern.len().min(literal.map(|token| token.len() + 1).sum()),
+            start: (first_word(head), first_word(&[0xff; 8][..head.len().min(8)])),
+            pieces,
             pattern: pattern.as_bytes().into(),
             queue: queue.map(|queue| queue.as_bytes().into()),
         }
@@ -64,15 +76,40 @@ impl Rule {
     }
 
     #[inline(always)]
-    fn matches(&self, subject: &[u8]) -> bool {
-        let (head, wild) = self.pattern.split_at(self.head);
-        let Some((start, rest)) = subject.split_at_checked(self.head) else { return false };
-        subject::is_same(start, head)
-            && match wild {
-                [] => rest.is_empty(),
-                [b'>'] => true,
-                _ => subject::matches(wild, rest),
-            }
+    fn matches(&self, mut subject: &[u8]) -> bool {
+        for (text, then) in &self.pieces {
+            let Some((start, rest)) = subject.split_at_checked(text.len()) else { return false };
+            subject = match then {
+                _ if !text.is_empty() && !subject::is_same(start, text) => return false,
+                Then::AnyToken => &rest[rest.iter().take_while(|&&byte| byte != b'.').count()..],
+                Then::AnyTail => return true,
+                Then::End => rest,
+            };
+        }
+        subject.is_empty()
+    }
+}
+
+fn pieces(pattern: &[u8]) -> Vec<Piece> {
+    let (mut pieces, mut from, mut at) = (Vec::new(), 0, 0);
+    for token in subject::tokens(pattern) {
+        if subject::is_wildcard(token) {
+            let then = if token == ANY_TAIL { Then::AnyTail } else { Then::AnyToken };
+            pieces.push((pattern[from..at].into(), then));
+            from = at + token.len();
+        }
+        at += token.len() + 1;
+    }
+    pieces.push((pattern[from..].into(), Then::End));
+    pieces
+}
+
+/// The first eight bytes, or all of them and then zeros.
+#[inline(always)]
+fn first_word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(&word) => u64::from_le_bytes(word),
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 
@@ -83,9 +120,7 @@ impl Patterns {
             return Self::Few(rules.collect());
         }
         let mut by_head = HashMap::<_, Vec<_>>::default();
-        rules.for_each(|rule| {
-            by_head.entry(rule.pattern[..rule.head].into()).or_default().push(rule)
-        });
+        rules.for_each(|rule| by_head.entry(rule.pieces[0].0.clone()).or_default().push(rule));
         Self::ByHead(by_head)
     }
 
@@ -113,7 +148,10 @@ impl Patterns {
 
 #[inline(always)]
 fn any_of(rules: &[Rule], subject: &[u8], wanted: &impl Fn(&Rule) -> bool) -> bool {
-    rules.iter().any(|rule| rule.matches(subject) && wanted(rule))
+    let word = first_word(subject);
+    rules
+        .iter()
+        .any(|rule| word & rule.start.1 == rule.start.0 && rule.matches(subject) && wanted(rule))
 }
 
 #[inline(never)]
@@ -137,9 +175,9 @@ mod tests {
             words.join(".")
         };
         for round in 0..20_000 {
-            let pattern = |_| words(&["a", "ab", "a*", "*"], &["a", "ab", "*", ">"]);
+            let pattern = |_| words(&["a", "abcdefg", "a*", "*"], &["a", "ab", "*", ">"]);
             let texts = Vec::from_iter((0..round % (2 * FEW)).map(pattern));
-            let subject = words(&["a", "ab", "a*", ""], &["a", "ab", "*", ""]);
+            let subject = words(&["a", "abcdefg", "a*", ""], &["a", "ab", "*", ""]);
             let expected =
                 texts.iter().any(|it| subject::matches(it.as_bytes(), subject.as_bytes()));
             let found = Patterns::new(&texts).any(subject.as_bytes(), |_| true);
