@@ -20,7 +20,7 @@ const ROOMY: f64 = 0.7;
 /// A topic misses its rate if it gets less than this of it, and is behind by as much.
 const KEPT: f64 = 0.98;
 /// A fast topic's publishers write this often between them. A slower one's write each message.
-const WRITES_A_SECOND: f64 = 2_000.0;
+pub const WRITES_A_SECOND: f64 = 2_000.0;
 const DRIVEN: Duration = Duration::from_secs(2);
 
 /// Configurations of some kind, and those of them for which something held.

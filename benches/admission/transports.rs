@@ -8,6 +8,7 @@ use tempo_broker::TopicConfig;
 use tempo_load::{Pace, Stream, Workload};
 
 use crate::bed::{self, Bed};
+use crate::promises::WRITES_A_SECOND;
 use crate::{lone, traffic};
 
 const SHAPES: [Shape; 6] = [
@@ -22,27 +23,28 @@ const SHAPES: [Shape; 6] = [
 const SHARE: f64 = 40.0;
 const WARM_UP: Duration = Duration::from_millis(150);
 const FLOODED: Duration = Duration::from_millis(350);
-const PACED: Duration = Duration::from_millis(700);
+const PACED: Duration = Duration::from_millis(1_400);
 
 pub fn run(bed: &Bed) -> Result<()> {
     for transport in [Transport::PLAIN].into_iter().chain(Transport::LAYERED) {
         let margin = (bed.capacity.margin(transport) - 1.0) * 100.0;
         println!("{transport}, with a margin of {margin:.0}%");
         println!(
-            "  {:<36}{:>12}{:>12}{:>12}{:>8}",
-            "Topic", "predicted", "cost", "max_rate", "got"
+            "  {:<36}{:>12}{:>12}{:>12}{:>8}{:>8}",
+            "Topic", "predicted", "cost", "max_rate", "got", "time"
         );
         let mut errors = Vec::new();
         for shape in SHAPES.map(|shape| Shape { transport, ..shape }) {
             let predicted = bed.capacity.estimate(&[Load { shape, rate: 1.0 }]).costs[0];
-            let (measured, (max_rate, got)) = (cost(bed, shape)?, keep_max_rate(bed, shape)?);
+            let (measured, (max_rate, got, time)) = (cost(bed, shape)?, keep_max_rate(bed, shape)?);
             errors.push(Guess { predicted, measured }.error() * 100.0);
             println!(
-                "  {:<36}{:>9.0} ns{:>9.0} ns{max_rate:>12.0}{:>7.1}%",
+                "  {:<36}{:>9.0} ns{:>9.0} ns{max_rate:>12.0}{:>7.1}%{:>7.1}%",
                 lone::describe(shape),
                 predicted * 1e9,
                 measured * 1e9,
                 got / max_rate * 100.0,
+                time * 100.0,
             );
         }
         let [median, worst] = [0.5, 1.0].map(|it| quantile(errors.clone(), it).unwrap_or(f64::NAN));
@@ -57,16 +59,17 @@ fn cost(bed: &Bed, shape: Shape) -> Result<f64> {
     Ok(time / rate)
 }
 
-/// The highest rate that is admitted into the share, and what arrives of it.
-fn keep_max_rate(bed: &Bed, shape: Shape) -> Result<(f64, f64)> {
+/// The highest rate that is admitted into the share, what arrives of it, and the time it takes.
+fn keep_max_rate(bed: &Bed, shape: Shape) -> Result<(f64, f64, f64)> {
     let rest = vec![bed::share(1, 98.0 - SHARE)];
     let broker = bed.broker_over(shape.transport, rest)?.context("the share was refused")?;
     let verdict = broker.check_topic(&bed::topic(0, Load { shape, rate: 1.0 }));
     let rate = verdict.max_rate.context("a rate got no max_rate")? as f64;
     drop(broker);
-    let stream = Stream { pace: Pace::Rate(rate), ..traffic::flood(0, shape) };
-    let (got, _) = carry(bed, bed::topic(0, Load { shape, rate }), shape, stream, PACED)?;
-    Ok((rate, got))
+    let batch = Some((rate / WRITES_A_SECOND).ceil() as u64);
+    let stream = Stream { pace: Pace::Rate(rate), batch, ..traffic::flood(0, shape) };
+    let (got, time) = carry(bed, bed::topic(0, Load { shape, rate }), shape, stream, PACED)?;
+    Ok((rate, got, time))
 }
 
 /// Returns the rate that `stream` reaches and the part of the time that it takes, while a flood of

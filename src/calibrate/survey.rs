@@ -21,9 +21,10 @@ const MOST_PERCENT: f64 = 60.0;
 const FALL: f64 = 0.75;
 const RISE: f64 = 1.03;
 
-/// One trial in this many is over TLS or WebSocket. In the default time that leaves over 170 plain
-/// ones, where their error levels off, and gives each other transport about 100 topics.
-const LAYERED_EVERY: usize = 5;
+/// One trial in this many is over TLS or WebSocket. With its handshakes it takes 0.9 s, against
+/// 0.53 s, so the default time holds about 175 plain ones, where their error levels off, and ten of
+/// each other kind.
+const LAYERED_EVERY: usize = 7;
 
 /// How often to print a line, where a bar cannot be drawn.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
@@ -89,7 +90,7 @@ impl Survey {
 
 /// The transport of the trial that follows so many others. Taking turns, each sees the same machine.
 fn transport(trials: usize) -> Transport {
-    match (trials + 1).is_multiple_of(LAYERED_EVERY) {
+    match trials % LAYERED_EVERY == LAYERED_EVERY / 2 {
         true => Transport::LAYERED[trials / LAYERED_EVERY % Transport::LAYERED.len()],
         false => Transport::PLAIN,
     }
