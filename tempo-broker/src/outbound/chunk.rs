@@ -17,8 +17,8 @@ pub(crate) struct Chunk {
 impl Chunk {
     /// The size at which a chunk is ended. Another lane waits for at most one.
     ///
-    /// The chunks of a long backlog all get exactly this much memory. If they varied, the gaps that
-    /// one subscriber leaves would not fit another's, and resident memory reach twice the budget.
+    /// Chunks that will wait all get exactly this much memory. If they varied, the gaps that one
+    /// subscriber leaves would not fit another's, and resident memory reach twice the budget.
     pub const TARGET: usize = 32 << 10;
     /// A smaller chunk is copied onto the one before, or its overhead would outweigh it.
     const SMALL: usize = 1 << 10;

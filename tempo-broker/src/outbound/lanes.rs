@@ -99,8 +99,15 @@ impl Lanes {
         }
     }
 
-    /// Queues `chunk` in the epoch of `ticket`.
-    pub fn push(&mut self, rules: LaneRules, chunk: Chunk, ticket: &Ticket, fences: &mut Fences) {
+    /// Queues `chunk` in the epoch of `ticket`. `is_blocked` says that the socket is full.
+    pub fn push(
+        &mut self,
+        rules: LaneRules,
+        chunk: Chunk,
+        is_blocked: bool,
+        ticket: &Ticket,
+        fences: &mut Fences,
+    ) {
         let LaneRules { term: Term { topic, began }, ended, .. } = rules;
         let lane = self.lanes.entry(topic).or_insert_with(|| {
             self.order.insert((self.clock, topic));
@@ -109,7 +116,7 @@ impl Lanes {
         lane.rules = rules;
         lane.bytes += chunk.len();
         self.bytes += chunk.len();
-        let (mut left, will_wait) = (Some(chunk), self.bytes >= LONG_BACKLOG);
+        let (mut left, will_wait) = (Some(chunk), is_blocked || self.bytes >= LONG_BACKLOG);
         // One publisher may still be in an earlier term than another.
         let place = lane.chunks.iter().rposition(|queued| queued.began <= began);
         let last = place.map(|place| &mut lane.chunks[place]);

@@ -171,7 +171,7 @@ impl Outbox {
                 }
                 _ => {}
             }
-            self.lanes.push(rules, chunk, &ticket, &mut self.fences);
+            self.lanes.push(rules, chunk, !self.writable, &ticket, &mut self.fences);
         }
         self.fences.give_back(ticket);
         Ok(self.mark())
