@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 /// The PEM files of a self-signed ECDSA (P-256) certificate for 127.0.0.1.
 pub struct Certificate {
@@ -15,10 +16,11 @@ pub struct Certificate {
 impl Certificate {
     /// Makes a new one in `folder`.
     pub fn write(folder: &Path) -> Result<Self> {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?;
         let (cert_file, key_file) = (folder.join("server.pem"), folder.join("server.key"));
-        fs::write(&cert_file, made.cert.pem())
-            .and_then(|()| fs::write(&key_file, made.signing_key.serialize_pem()))
+        fs::write(&cert_file, certificate.pem())
+            .and_then(|()| fs::write(&key_file, key.serialize_pem()))
             .with_context(|| format!("cannot write a certificate in {}", folder.display()))?;
         Ok(Self { cert_file, key_file })
     }

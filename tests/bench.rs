@@ -1,11 +1,14 @@
 //! `tempo bench` and its load generator against real servers. Nothing here asserts speed.
 
+#[path = "../src/pki.rs"]
+mod pki;
 mod support;
 
 use std::net::TcpListener;
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use pki::Certificate;
 use serde_json::Value;
 use support::{PATIENCE, Process, Server, TEMPO, tool};
 use tempo_load::{Clients, Error, Pace, Phase, Reply, Spread, Storm, Stream, Workload};
@@ -22,7 +25,7 @@ fn stdout(args: &[&str]) -> String {
 }
 
 /// Runs one stream of every kind at once, and checks that each got exactly what it was owed.
-fn check_every_kind_of_stream(server: &Server) {
+fn check_every_kind_of_stream(server: &tempo_load::Server) {
     let app = || Clients::named("app");
     let paced = |subject| Stream { publishers: 3.into(), ..Stream::paced(subject, 64, 2_000.0) };
     let windowed = |subject, size| Stream { pace: Pace::Window(4), ..Stream::flood(subject, size) };
@@ -50,11 +53,11 @@ fn check_every_kind_of_stream(server: &Server) {
         (Stream { reply: Reply::Sized(8), publishers: app(), ..windowed("piped", 8) }, 1),
     ];
     let workload = Workload {
-        storms: vec![Storm::Subscriptions(1_000.0), Storm::Connections(100.0)],
+        storms: vec![Storm::Subscriptions(1_000.0), Storm::Connections(100.0), Storm::Visits(20.0)],
         patience: PATIENCE,
         ..Workload::new(streams_and_copies.iter().map(|(stream, _)| stream.clone()))
     };
-    let outcome = tempo_load::run(&workload, &server.url().parse().unwrap(), |_| {}).unwrap();
+    let outcome = tempo_load::run(&workload, server, |_| {}).unwrap();
     assert_eq!(outcome.disconnections, 0);
     for (got, (stream, copies)) in outcome.streams.iter().zip(&streams_and_copies) {
         assert!(got.sent > 0, "{got:?}");
@@ -65,13 +68,75 @@ fn check_every_kind_of_stream(server: &Server) {
 
 #[test]
 fn tempo_delivers_every_kind_of_stream() {
-    check_every_kind_of_stream(&Server::tempo().start());
+    let server = Server::tempo().config("websocket.port = -1").start();
+    for url in [server.url(), server.websocket_url()] {
+        check_every_kind_of_stream(&url.parse().unwrap());
+    }
+}
+
+#[test]
+fn tempo_delivers_every_kind_of_stream_over_tls() {
+    let folder = tempfile::tempdir().unwrap();
+    let certificate = Certificate::write(folder.path()).unwrap();
+    let server = with_tls(&certificate, "[websocket]\nport = -1\nhandshake_timeout = '1m'");
+    for url in [format!("tls://{}", server.addr()), server.websocket_url()] {
+        let server: tempo_load::Server = url.parse().unwrap();
+        check_every_kind_of_stream(&server.trusting(&certificate.cert_file).unwrap());
+    }
+}
+
+fn with_tls(Certificate { cert_file, key_file }: &Certificate, more: &str) -> Server {
+    let tls = format!("[tls]\ncert_file = {cert_file:?}\nkey_file = {key_file:?}\ntimeout = '1m'");
+    Server::tempo().config(&format!("{tls}\n{more}")).start()
+}
+
+#[test]
+fn it_measures_over_tls_only_a_server_that_it_trusts() {
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [own, other] = folders.each_ref().map(|it| Certificate::write(it.path()).unwrap());
+    let [trusted, foreign, key] =
+        [&own.cert_file, &other.cert_file, &own.key_file].map(|file| file.to_str().unwrap());
+    let servers =
+        [with_tls(&own, "handshake_first = true"), with_tls(&own, ""), Server::tempo().start()];
+    let [first, usual, plain] = servers.each_ref().map(|it| format!("tls://{}", it.addr()));
+    let table = stdout(&["latency", "-s", &first, "--tlsca", trusted, "--tlsfirst"]);
+    assert!(table.contains("it owed, in order"), "{table}");
+    assert_mistake(&["-s", &usual], "no authority to trust");
+    assert_mistake(&["-s", &usual, "--tlsca", foreign], "invalid peer certificate");
+    assert_mistake(&["-s", &usual, "--tlsca", key], "holds no certificate");
+    assert_mistake(&["-s", &plain, "--tlsca", trusted], "does not offer TLS");
+}
+
+/// One scenario for each way in which a server is set up.
+const SET_UP: [&str; 7] = [
+    "tls/128",
+    "websocket/128",
+    "websocket/tls",
+    "permissions/varied",
+    "monitoring",
+    "neighbour/passwords",
+    "memory/2000",
+];
+
+#[test]
+#[ignore = "needs nats-server; run scripts/test"]
+fn it_sets_both_servers_up_as_each_scenario_asks() {
+    let nats = tool("nats-server").display().to_string();
+    let args = ["--against", &nats, "--gomaxprocs", "4", "--rounds", "1", "--json", "-"];
+    let report: Value = serde_json::from_str(&stdout(&[&SET_UP[..], &args].concat())).unwrap();
+    let scores = report["scenarios"].as_array().unwrap();
+    assert_eq!(scores.len(), SET_UP.len());
+    for entry in scores.iter().flat_map(|score| score["entries"].as_array().unwrap()) {
+        let delivered = &entry["trials"][0]["outcome"]["streams"][0]["delivered"];
+        assert!(delivered.as_u64() > Some(0), "{entry}");
+    }
 }
 
 #[test]
 #[ignore = "needs nats-server; run scripts/test"]
 fn nats_server_delivers_every_kind_of_stream() {
-    check_every_kind_of_stream(&Server::nats().start());
+    let server = Server::nats().start();
+    check_every_kind_of_stream(&server.url().parse().unwrap());
 }
 
 #[test]
@@ -186,14 +251,20 @@ fn mistakes_get_one_line() {
         (&["latency", "--chart", "x.svg", "--chart-of", "protected"], "--chart-of"),
         (&["-s", &absent], "cannot connect to 127.0.0.1"),
         (&["-s", "http://127.0.0.1"], "not a NATS URL"),
+        (&["tls", "-s", &absent], "tls sets up a server of its own"),
         (&["--against", "/no/such/program"], "cannot run /no/such/program"),
         (&["--against", "true"], "neither nats-server nor tempo"),
         (&["--cores", "100000"], "--cores is 100000"),
         (&["--json", "/no/such/directory/x"], "cannot write"),
     ] {
-        let output = bench(args);
-        let error = String::from_utf8(output.stderr).unwrap();
-        assert!(!output.status.success() && output.stdout.is_empty(), "{args:?}");
-        assert!(error.contains(expected) && error.lines().count() == 1, "{error}");
+        assert_mistake(args, expected);
     }
+}
+
+#[track_caller]
+fn assert_mistake(args: &[&str], expected: &str) {
+    let output = bench(args);
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert!(!output.status.success() && output.stdout.is_empty(), "{args:?}");
+    assert!(error.contains(expected) && error.lines().count() == 1, "{error}");
 }
