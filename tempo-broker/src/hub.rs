@@ -74,7 +74,7 @@ impl Hub {
             subscriptions: Table::new(),
             connections: RwLock::default(),
             reactor: Reactor::new()?,
-            subscription_memory: buffers.part(0),
+            subscription_memory: buffers.part(subscription_memory(&config.limits)),
             buffers,
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
@@ -100,7 +100,6 @@ impl Hub {
         let queue_memory = limits.memory / QUEUE_MEMORY_DIVISOR;
         self.topics.set_queue_memory(queue_memory);
         self.buffers.set_limit(limits.memory - queue_memory);
-        self.subscription_memory.set_limit(subscription_memory(&limits));
         self.limits.store(Some(limits), &rcu::pin());
     }
 

@@ -24,8 +24,13 @@ pub fn pin() -> Pin {
     Pin(epoch::pin())
 }
 
-/// Waits until every [`Pin`] that exists now has been dropped, so this thread must hold none.
+/// Waits until every [`Pin`] that exists now has been dropped.
+///
+/// # Panics
+///
+/// This thread holds one, and would wait for ever.
 pub fn synchronize() {
+    assert!(!epoch::is_pinned(), "a pinned thread would wait for itself");
     let (sender, dropped) = mpsc::channel::<()>();
     pin().0.defer(move || drop(sender));
     while dropped.recv_timeout(Duration::from_micros(100)) == Err(RecvTimeoutError::Timeout) {

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use tempo_core::time;
+use tempo_core::{rcu, time};
 
 use crate::config::{Limits, MIN_PAYLOADS_IN_MEMORY};
-use crate::hub::Hub;
+use crate::hub::{self, Hub};
 
 /// Limits that are not wholly in force yet.
 pub(super) struct Taper {
@@ -29,7 +29,15 @@ impl Taper {
 
     /// Puts in force what can be. Returns itself if that is not yet all.
     pub fn advance(self, hub: &Hub, now: Instant) -> Option<Self> {
-        let limits = self.next(&hub.limits(), &Held::in_hub(hub), now);
+        // Subscriptions do not drain away, so they must not grow into memory that is about to go.
+        hub.subscription_memory.set_limit(hub::subscription_memory(&self.wanted));
+        let present = hub.limits();
+        if self.wanted.max_payload < present.max_payload {
+            // A client that is being accepted under the old one must be among those measured.
+            hub.set_limits(Limits { max_payload: self.wanted.max_payload, ..present.clone() });
+            rcu::synchronize();
+        }
+        let limits = self.next(&present, &Held::in_hub(hub), now);
         let is_done = limits == self.wanted;
         hub.set_limits(limits);
         (!is_done).then_some(self)

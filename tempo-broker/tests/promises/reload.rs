@@ -132,6 +132,19 @@ fn memory_cannot_go_below_what_subscriptions_hold() {
 }
 
 #[test]
+fn subscriptions_meet_a_lower_memory_while_a_backlog_still_holds_it_up() {
+    let before = config(&[]);
+    let fixture = Fixture::start(before.clone());
+    let (_behind, mut client) = (fixture.subscriber("a"), fixture.client());
+    client.publish_bulk("a", 24 * PER_MIB);
+    client.flush();
+    fixture.reload(&with(&before, |it| it.memory = 16 * MIB));
+    (0..4_000).for_each(|sid| client.command(&format!("SUB {} {sid}", "x".repeat(4_000))));
+    client.command("PING");
+    assert!(client.line().to_lowercase().contains("maximum subscriptions"));
+}
+
+#[test]
 fn a_shorter_ping_interval_does_not_wait_for_the_old_one() {
     let before = config(&[]);
     let fixture = Fixture::start(before.clone());
