@@ -7,7 +7,7 @@ use data_encoding::{Encoding, Specification};
 use subtle::ConstantTimeEq;
 
 const PREFIXES: [&str; 4] = ["$2a$", "$2b$", "$2x$", "$2y$"];
-const MAX_KEY: usize = 72;
+pub(super) const MAX_KEY: usize = 72;
 const PLAINTEXT: &[u8; 24] = b"OrpheanBeholderScryDoubt";
 
 static BASE64: LazyLock<Encoding> = LazyLock::new(|| {
@@ -55,8 +55,8 @@ pub(super) struct Bcrypt {
 }
 
 impl Bcrypt {
-    pub fn new(secret: &str, hash: Hash) -> Self {
-        let key = Vec::from_iter(secret.bytes().chain([0]).take(MAX_KEY));
+    pub fn new(secret: &[u8], hash: Hash) -> Self {
+        let key = Vec::from_iter(secret.iter().copied().chain([0]).take(MAX_KEY));
         let mut cipher = Blowfish::bc_init_state();
         cipher.salted_expand_key(&hash.salt, &key);
         Self { hash, key, cipher, rounds_left: 1 << hash.cost }
@@ -85,7 +85,7 @@ mod tests {
     use super::*;
 
     fn verify(secret: &str, hash: &str) -> bool {
-        let mut bcrypt = Bcrypt::new(secret, Hash::parse(hash).unwrap());
+        let mut bcrypt = Bcrypt::new(secret.as_bytes(), Hash::parse(hash).unwrap());
         std::iter::repeat_with(|| bcrypt.round()).flatten().next().unwrap()
     }
 

@@ -11,11 +11,10 @@ use tempo_core::Next;
 use tempo_core::time::Nanos;
 
 use super::logins::Outcome;
-use super::users::Glance;
-use super::verifier::Attempt;
+use super::verifier::{Attempt, Fingerprint};
 use crate::hub::Hub;
 use crate::job::Context;
-use crate::protocol::{Credentials, Violation};
+use crate::protocol::Violation;
 
 /// The logins that may wait. A guess at a fleet that reconnects within the time of one hash.
 const WAITING: usize = 4096;
@@ -24,16 +23,30 @@ pub(super) type Report = Box<dyn FnOnce(Outcome, &Hub) + Send>;
 
 /// A login that needs a hash.
 pub(super) struct Check {
-    pub credentials: Credentials,
+    pub applicant: Applicant,
+    pub attempt: Attempt,
+}
+
+/// Who waits for the outcome.
+pub(super) struct Applicant {
     pub peer: IpAddr,
     pub deadline: Nanos,
     pub report: Report,
 }
 
 impl Check {
+    /// A hash that has begun outlasts the deadline, or under overload none would ever end. A late
+    /// match is remembered for the client's next try.
+    fn without_hashing(&self, now: Nanos, is_stopping: bool) -> Option<Outcome> {
+        if is_stopping || (now >= self.applicant.deadline && self.attempt.is_at_rest()) {
+            return Some(Err(Violation::LoginTimedOut));
+        }
+        self.attempt.recognised().map(Ok)
+    }
+
     /// One IPv6 host has a whole /64 to choose its address from.
     fn origin(&self) -> IpAddr {
-        match self.peer.to_canonical() {
+        match self.applicant.peer.to_canonical() {
             IpAddr::V6(peer) => Ipv6Addr::from_bits(peer.to_bits() >> 64 << 64).into(),
             peer => peer,
         }
@@ -51,53 +64,55 @@ impl Queue {
         (self.0.len() > WAITING).then(|| self.0.remove(fastrand::usize(..WAITING)))?
     }
 
-    /// Sends those that are like the one that was just `hashed` to the back.
-    fn rotate(&mut self, hashed: &Check) {
-        let (origin, name) = (hashed.origin(), &hashed.credentials.user);
+    /// Sends those that are like the one that was just hashed to the back.
+    fn rotate(&mut self, origin: IpAddr, name: Option<Fingerprint>, token: Option<Fingerprint>) {
         self.0.make_contiguous().sort_by_cached_key(|check| {
-            (check.origin() == origin).then(|| check.credentials.user == *name)
+            let is_twin = token.is_some() && check.attempt.token() == token;
+            (is_twin || check.origin() == origin).then(|| check.attempt.name == name)
         });
+    }
+
+    /// Takes back a token that has more hashes to try. It stays ahead of its like, since its match
+    /// may spare them theirs.
+    fn put_back(&mut self, check: Check) {
+        let (origin, token) = (check.origin(), check.attempt.token());
+        self.0.push_front(check);
+        self.rotate(origin, None, token);
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Checker {
-    current: Option<(Check, Option<Attempt>)>,
+    current: Option<Check>,
 }
 
 impl Checker {
     pub fn run(&mut self, cx: &mut Context) -> Next {
         let (hub, now) = (cx.hub, cx.now);
-        let next = || Some((hub.logins.queue.lock().0.pop_front()?, None));
-        let Some((check, mut attempt)) = self.current.take().or_else(next) else {
+        let Some(check) = self.current.take().or_else(|| hub.logins.queue.lock().0.pop_front())
+        else {
             return Next::Wait;
         };
-        cx.as_unreserved(|| match step(&check, &mut attempt, hub, now) {
-            Poll::Pending => self.current = Some((check, attempt)),
-            Poll::Ready(outcome) => {
-                if attempt.is_some() {
-                    hub.logins.queue.lock().rotate(&check);
-                }
-                (check.report)(outcome, hub);
-            }
-        });
+        self.current = cx.as_unreserved(|| step(check, hub, now));
         Next::Again
     }
 }
 
-fn step(check: &Check, attempt: &mut Option<Attempt>, hub: &Hub, now: Nanos) -> Poll<Outcome> {
-    if now >= check.deadline || hub.shutdown.has_begun() {
-        return Poll::Ready(Err(Violation::LoginTimedOut));
+/// Returns the check if it is in the middle of a hash.
+fn step(mut check: Check, hub: &Hub, now: Nanos) -> Option<Check> {
+    if let Some(outcome) = check.without_hashing(now, hub.shutdown.has_begun()) {
+        (check.applicant.report)(outcome, hub);
+        return None;
     }
-    let user = match attempt {
-        Some(attempt) => attempt.step(),
-        // The hash may have been matched while this login waited.
-        None => match hub.logins.users().glance(&check.credentials, None) {
-            Glance::Decided(user) => Poll::Ready(user),
-            Glance::NeedsHashing(fresh) => attempt.insert(fresh).step(),
-        },
-    };
-    user.map(|user| user.ok_or(Violation::WrongCredentials))
+    match check.attempt.step() {
+        Poll::Pending if !check.attempt.is_at_rest() => return Some(check),
+        Poll::Pending => hub.logins.queue.lock().put_back(check),
+        Poll::Ready(user) => {
+            hub.logins.queue.lock().rotate(check.origin(), check.attempt.name, None);
+            (check.applicant.report)(user.ok_or(Violation::WrongCredentials), hub);
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -105,8 +120,22 @@ mod tests {
     use super::*;
 
     fn check(peer: &str, name: &str) -> Check {
-        let credentials = Credentials { user: Some(name.into()), ..Credentials::default() };
-        Check { credentials, peer: peer.parse().unwrap(), deadline: 0, report: Box::new(|_, _| ()) }
+        let attempt = Attempt::new(Some(name), "", Fingerprint::of("", b""), None).padded_to(4);
+        let applicant =
+            Applicant { peer: peer.parse().unwrap(), deadline: 0, report: Box::new(|_, _| ()) };
+        Check { applicant, attempt }
+    }
+
+    fn is_named(check: &Check, name: &str) -> bool {
+        check.attempt.name == Some(Fingerprint::of(name, b""))
+    }
+
+    #[test]
+    fn the_deadline_spares_a_hash_that_has_begun() {
+        let mut late = check("192.0.2.1", "a");
+        assert!(matches!(late.without_hashing(1, false), Some(Err(Violation::LoginTimedOut))));
+        assert!(late.attempt.step().is_pending());
+        assert!(late.without_hashing(1, false).is_none());
     }
 
     #[test]
@@ -118,8 +147,8 @@ mod tests {
         }
         let served = std::iter::from_fn(|| {
             let check = queue.0.pop_front()?;
-            queue.rotate(&check);
-            check.credentials.user
+            queue.rotate(check.origin(), check.attempt.name, None);
+            ["a", "b", "c"].into_iter().find(|name| is_named(&check, name))
         });
         assert_eq!(String::from_iter(served), "acbaa");
     }
@@ -130,6 +159,6 @@ mod tests {
         let displaced = (0..WAITING + 9).filter_map(|_| queue.push(check("192.0.2.1", "crowd")));
         assert_eq!(displaced.count(), 9);
         let displaced = queue.push(check("192.0.2.2", "other")).unwrap();
-        assert_eq!(displaced.credentials.user.unwrap(), "crowd");
+        assert!(is_named(&displaced, "crowd"));
     }
 }

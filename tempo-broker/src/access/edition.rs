@@ -9,7 +9,7 @@ use crate::hub::Subscription;
 ///
 /// A subscription's stamp is the edition in which it was last found to be allowed. The lowest bit
 /// is set if its messages must still be screened.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Edition(pub(super) u32);
 
 impl Edition {

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use tempo_core::rcu;
 use tempo_core::time::{self, Nanos, nanos};
 
-use super::checker::{Check, Queue};
+use super::checker::{Applicant, Check, Queue};
 use super::users::Glance;
 use super::{Edition, Pass, User, Users};
 use crate::config::{Config, ConfigError};
@@ -51,9 +51,10 @@ impl Logins {
     pub fn replace(&self, next: Users) -> bool {
         let next = Arc::new(next);
         let earlier = std::mem::replace(&mut *self.users.write(), Arc::clone(&next));
-        let has_changed = earlier.give_way_to(&next);
+        let edition = Edition(self.edition().0 + Edition::STEP);
+        let has_changed = earlier.give_way_to(&next, edition);
         if has_changed {
-            self.edition.fetch_add(Edition::STEP, SeqCst);
+            self.edition.store(edition.0, SeqCst);
             rcu::synchronize();
         }
         has_changed
@@ -99,8 +100,10 @@ impl Logins {
     ) -> Option<Arc<User>> {
         let (sender, outcome) = tokio::sync::oneshot::channel();
         let report = Box::new(move |outcome, _: &Hub| drop(sender.send(outcome)));
-        let check = Check { credentials, peer, deadline: self.deadline(time::now()), report };
-        match self.begin(check, None, hub) {
+        let applicant = Applicant { peer, deadline: self.deadline(time::now()), report };
+        let decided = self.begin(&credentials, None, applicant, hub);
+        drop(credentials);
+        match decided {
             Some(outcome) => outcome.ok(),
             None => tokio::time::timeout(self.timeout(), outcome).await.ok()?.ok()?.ok(),
         }
@@ -113,13 +116,20 @@ impl Logins {
     }
 
     /// Returns the outcome, or else leaves it to the checker to report.
-    pub(super) fn begin(&self, check: Check, nonce: Option<&str>, hub: &Hub) -> Option<Outcome> {
-        if let Glance::Decided(user) = self.users().glance(&check.credentials, nonce) {
-            return Some(user.ok_or(Violation::WrongCredentials));
-        }
-        let displaced = self.queue.lock().push(check);
+    pub(super) fn begin(
+        &self,
+        credentials: &Credentials,
+        nonce: Option<&str>,
+        applicant: Applicant,
+        hub: &Hub,
+    ) -> Option<Outcome> {
+        let attempt = match self.users().glance(credentials, nonce) {
+            Glance::Decided(user) => return Some(user.ok_or(Violation::WrongCredentials)),
+            Glance::NeedsHashing(attempt) => attempt,
+        };
+        let displaced = self.queue.lock().push(Check { applicant, attempt });
         if let Some(displaced) = displaced {
-            (displaced.report)(Err(Violation::TooManyLogins), hub);
+            (displaced.applicant.report)(Err(Violation::TooManyLogins), hub);
         }
         hub.scheduler.wake(&self.checker, time::now());
         None

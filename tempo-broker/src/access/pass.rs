@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tempo_core::rcu::Pin;
 use tempo_core::time::{self, Nanos};
 
-use super::checker::Check;
+use super::checker::Applicant;
 use super::grants::Grants;
 use super::logins::Outcome;
 use super::{Edition, Rights, User};
@@ -90,14 +90,12 @@ impl Pass {
                     hub.scheduler.wake(owner.reader(), time::now());
                 }
             });
-            let check = Check {
-                credentials: Credentials::parse(json)?,
-                peer,
-                deadline: self.deadline,
-                report,
-            };
+            let credentials = Credentials::parse(json)?;
+            let applicant = Applicant { peer, deadline: self.deadline, report };
             let nonce = self.nonce.as_deref();
-            if let Some(outcome) = cx.as_unreserved(|| hub.logins.begin(check, nonce, hub)) {
+            if let Some(outcome) =
+                cx.as_unreserved(|| hub.logins.begin(&credentials, nonce, applicant, hub))
+            {
                 self.outcome.get_or_init(|| outcome);
             }
         }
@@ -129,12 +127,20 @@ impl Pass {
         })
     }
 
+    /// Drops the grants that have lapsed, so that a later reload does not bring them back.
+    pub fn review_grants(&self, pin: &Pin) {
+        let responses = self.rights(pin).and_then(|rights| rights.responses);
+        self.grants.lock().take_if(|grants| Some(grants.responses) != responses);
+    }
+
     /// Whether the present rights allow `subscription`. If so, it is stamped with their edition.
     pub fn approve(&self, subscription: &Subscription, hub: &Hub, pin: &Pin) -> bool {
         let (pattern, queue) = (subscription.pattern(), subscription.queue());
         let edition = hub.logins.edition();
         let rights = self.rights(pin).filter(|rights| rights.may_subscribe(pattern, queue));
-        rights.inspect(|it| edition.allow(subscription, it.screens(pattern, queue))).is_some()
+        let stamp =
+            |it: &&Rights| edition.max(it.since).allow(subscription, it.screens(pattern, queue));
+        rights.inspect(stamp).is_some()
     }
 
     /// Whether `subscription` may have a message on `subject`.
@@ -149,7 +155,7 @@ impl Pass {
         let queue = subscription.queue();
         self.rights(pin).is_some_and(|rights| {
             // After a reload, its reader may not have come to it yet.
-            (edition.has_allowed(subscription)
+            ((rights.since <= edition && edition.has_allowed(subscription))
                 || rights.may_subscribe(subscription.pattern(), queue))
                 && rights.may_hear(subject, queue)
         })

@@ -30,7 +30,10 @@ pub(super) enum Patterns {
     ByHead(ByHead),
 }
 
-type ByHead = HashMap<Box<[u8]>, Vec<Rule>>;
+pub(super) struct ByHead {
+    rules: HashMap<Box<[u8]>, Vec<Rule>>,
+    longest: usize,
+}
 
 impl Rule {
     fn new(text: &str) -> Self {
@@ -119,9 +122,10 @@ impl Patterns {
         if texts.len() <= FEW {
             return Self::Few(rules.collect());
         }
-        let mut by_head = HashMap::<_, Vec<_>>::default();
+        let mut by_head = HashMap::<Box<[u8]>, Vec<_>>::default();
         rules.for_each(|rule| by_head.entry(rule.pieces[0].0.clone()).or_default().push(rule));
-        Self::ByHead(by_head)
+        let longest = by_head.keys().map(|head| head.len()).max().unwrap_or(0);
+        Self::ByHead(ByHead { rules: by_head, longest })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -131,7 +135,7 @@ impl Patterns {
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
         let (few, many) = match self {
             Self::Few(rules) => (Some(rules), None),
-            Self::ByHead(by_head) => (None, Some(by_head.values())),
+            Self::ByHead(by_head) => (None, Some(by_head.rules.values())),
         };
         few.into_iter().chain(many.into_iter().flatten()).flatten()
     }
@@ -156,9 +160,13 @@ fn any_of(rules: &[Rule], subject: &[u8], wanted: &impl Fn(&Rule) -> bool) -> bo
 
 #[inline(never)]
 fn any_by_head(by_head: &ByHead, subject: &[u8], wanted: &impl Fn(&Rule) -> bool) -> bool {
-    let after_dots = memchr::memchr_iter(b'.', subject).map(|dot| dot + 1);
-    let heads = after_dots.chain([subject.len(), 0]);
-    heads.filter_map(|head| by_head.get(&subject[..head])).any(|it| any_of(it, subject, wanted))
+    // No longer prefix can be a head, and to hash them all would take quadratic time.
+    let start = &subject[..subject.len().min(by_head.longest)];
+    let after_dots = memchr::memchr_iter(b'.', start).map(|dot| dot + 1);
+    let heads = after_dots.chain([start.len(), 0]);
+    heads
+        .filter_map(|head| by_head.rules.get(&subject[..head]))
+        .any(|it| any_of(it, subject, wanted))
 }
 
 #[cfg(test)]

@@ -1,10 +1,13 @@
 //! What one user may do, and what its allow and deny lists mean.
 
+use super::Edition;
 use super::patterns::{Patterns, Rule};
 use crate::config::{Permission, Responses, UserConfig};
 use crate::subject;
 
 pub(crate) struct Rights {
+    /// The edition that installs them. They can be seen a moment before it begins.
+    pub(super) since: Edition,
     pub(super) is_admin: bool,
     pub(super) may_monitor: bool,
     publish: Lists,
@@ -24,12 +27,13 @@ impl From<&Permission> for Lists {
 }
 
 impl Rights {
-    pub(super) fn new(user: &UserConfig) -> Self {
+    pub(super) fn new(user: &UserConfig, since: Edition) -> Self {
         let mut publish = Lists::from(&user.publish);
         if user.allow_responses.is_some() {
             publish.allow.get_or_insert_with(|| Patterns::new(&[]));
         }
         Self {
+            since,
             is_admin: user.admin,
             may_monitor: user.admin || user.monitor,
             publish,
@@ -125,7 +129,8 @@ mod tests {
         for _ in 0..50_000 {
             let subscribe = Permission { allow: Some(list(random, 12)), deny: list(random, 3) };
             let user = UserConfig { subscribe, ..UserConfig::default() };
-            let (rights, queue) = (Rights::new(&user), random.bool().then_some(&b"v1"[..]));
+            let (rights, queue) =
+                (Rights::new(&user, Edition::NONE), random.bool().then_some(&b"v1"[..]));
             let (wide, narrow) = (pattern(random), words(random, &["a", "b"], &["a", "b"]));
             let (pattern, subject) = (wide.as_bytes(), narrow.as_bytes());
             if subject::matches(pattern, subject) && rights.may_subscribe(pattern, queue) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tempo_core::rcu::{self, Pin, Rcu};
 
-use super::Rights;
 use super::verifier::Verifier;
+use super::{Edition, Rights};
 use crate::config::UserConfig;
 
 pub(crate) struct User {
@@ -17,7 +17,7 @@ pub(crate) struct User {
 
 impl User {
     pub(super) fn new(entry: &UserConfig, verifier: Verifier) -> Arc<Self> {
-        let rights = Rcu::new(Some(Rights::new(entry)));
+        let rights = Rcu::new(Some(Rights::new(entry, Edition::NONE)));
         Arc::new(Self { name: entry.name.as_str().into(), verifier, rights })
     }
 
@@ -27,8 +27,8 @@ impl User {
     }
 
     /// Gives it the rights of `entry`, or revokes it.
-    pub(super) fn follow(&self, entry: Option<&UserConfig>) {
-        self.rights.store(entry.map(Rights::new), &rcu::pin());
+    pub(super) fn follow(&self, entry: Option<&UserConfig>, since: Edition) {
+        self.rights.store(entry.map(|it| Rights::new(it, since)), &rcu::pin());
     }
 
     pub fn is_revoked(&self) -> bool {

@@ -6,10 +6,14 @@ use std::sync::Arc;
 use data_encoding::BASE64URL_NOPAD;
 use nkeys::KeyPair;
 
-use super::User;
 use super::verifier::{Attempt, Fingerprint, Verifier};
+use super::{Edition, User};
 use crate::config::{Config, ConfigError, Secret, UserConfig, holder};
 use crate::protocol::Credentials;
+
+/// A token may have to be tried against them all. At the usual cost of 11, that is about two of the
+/// five seconds that a login has.
+const MAX_HASHED_TOKENS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Users {
@@ -99,18 +103,24 @@ impl Users {
                 users.certificates.insert(holder(name), user);
             }
         }
+        if users.tokens.iter().filter_map(|user| user.verifier.cost()).count() > MAX_HASHED_TOKENS {
+            return Err(ConfigError::new(format!(
+                "more than {MAX_HASHED_TOKENS} tokens are hashed, and a login would have to try them \
+                 all; give these users passwords or NKeys"
+            )));
+        }
         Ok(users)
     }
 
     /// Gives the users that `next` carries on their new rights, and revokes the others. Says whether
     /// that changed any.
-    pub(super) fn give_way_to(&self, next: &Self) -> bool {
+    pub(super) fn give_way_to(&self, next: &Self, edition: Edition) -> bool {
         let mut has_changed = false;
         for (name, Record { user, entry, .. }) in &self.by_name {
             let kept = next.by_name.get(name).filter(|kept| Arc::ptr_eq(&kept.user, user));
             let kept = kept.map(|kept| &kept.entry);
             if kept != Some(entry) {
-                user.follow(kept);
+                user.follow(kept, edition);
                 has_changed = true;
             }
         }
@@ -142,9 +152,9 @@ impl Users {
                 let (given, named) =
                     (Fingerprint::of(password, &self.salt), self.passwords.get(name));
                 match (named.filter(|user| user.verifier.recognises(given)), self.password_cost) {
-                    (None, Some(cost)) => {
-                        Glance::NeedsHashing(Attempt::new(password, given, named).padded_to(cost))
-                    }
+                    (None, Some(cost)) => Glance::NeedsHashing(
+                        Attempt::new(Some(name), password, given, named).padded_to(cost),
+                    ),
                     (user, _) => Glance::Decided(user.cloned()),
                 }
             }
@@ -152,7 +162,7 @@ impl Users {
                 let given = Fingerprint::of(token, &self.salt);
                 match self.tokens.iter().find(|user| user.verifier.recognises(given)) {
                     None if self.tokens.iter().any(|user| user.verifier.cost().is_some()) => {
-                        Glance::NeedsHashing(Attempt::new(token, given, &self.tokens))
+                        Glance::NeedsHashing(Attempt::new(None, token, given, &self.tokens))
                     }
                     user => Glance::Decided(user.cloned()),
                 }
@@ -214,4 +224,28 @@ fn check_exposure(config: &Config) -> Result<(), String> {
 fn decode(signature: &str) -> Option<Vec<u8>> {
     let url_safe = signature.trim_end_matches('=').replace('+', "-").replace('/', "_");
     BASE64URL_NOPAD.decode(url_safe.as_bytes()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(tokens: usize, version: &str) -> Result<Users, String> {
+        let user = |index: usize| {
+            let hash = format!("${version}$04${index:a>53}");
+            let token = Some(Secret::Text(hash));
+            UserConfig { name: index.to_string(), token, ..UserConfig::default() }
+        };
+        let config = Config { users: (0..tokens).map(user).collect(), ..Config::default() };
+        Users::load(&config).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn hashes_that_could_not_be_matched_are_refused() {
+        assert!(load(MAX_HASHED_TOKENS, "2b").is_ok());
+        assert!(
+            load(MAX_HASHED_TOKENS + 1, "2b").is_err_and(|it| it.contains("passwords or NKeys"))
+        );
+        assert!(load(1, "2x").is_err_and(|it| it.contains("hash the secret again")));
+    }
 }

@@ -135,7 +135,8 @@ impl Reader {
 
     fn check_for_end(&mut self, cx: &mut Context) {
         let shutdown = &cx.hub.shutdown;
-        if shutdown.is_aborting() {
+        let is_revoked = self.session.connection.user().is_some_and(User::is_revoked);
+        if shutdown.is_aborting() || is_revoked {
             self.input.discard();
         }
         if !self.is_reading() {
@@ -149,9 +150,8 @@ impl Reader {
         // A client that can no longer be written to may still have published before it left.
         if let Some(cause) = output.outbox.closed_for().filter(|&why| why != Cause::ClientLeft) {
             self.stage = Stage::Finishing(cause, None);
-        } else if connection.user().is_some_and(User::is_revoked) {
+        } else if is_revoked {
             // With no error, so that a client whose secret has only changed connects again.
-            self.input.discard();
             self.stage = Stage::Finishing(Cause::LoginRevoked, None);
         } else if shutdown.is_past_intake(cx.now) {
             self.stage = Stage::Finishing(Cause::Shutdown, None);

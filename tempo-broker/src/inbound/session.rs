@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::door;
 use super::flows::Flows;
 use super::input::Portion;
-use super::subscriptions::Subscriptions;
+use super::subscriptions::{Subscriptions, may_subscribe};
 use crate::access::{Leave, Rights};
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Desk, Router};
@@ -14,8 +14,8 @@ use crate::hub::Hub;
 use crate::job::{Context, cost};
 use crate::protocol::{self, Connect, Op, Options, Parsed, Publish, Violation, reply};
 use crate::stats::Intake;
+use crate::subject;
 use crate::topics::{Class, Term, TopicId};
-use crate::{subject, system};
 
 /// Operations other than publishing that a reserved topic's turn takes. More than the odd request
 /// inbox must wait for unreserved time.
@@ -225,14 +225,6 @@ impl Session {
         self.answer(frame.as_bytes(), router, cx);
     }
 
-    fn may_subscribe(&self, pattern: &[u8], queue: Option<&[u8]>, cx: &Context) -> bool {
-        let client = &self.connection;
-        system::may_subscribe(client, pattern)
-            && client.pass.as_ref().is_none_or(|pass| {
-                pass.rights(cx.pin).is_some_and(|it| it.may_subscribe(pattern, queue))
-            })
-    }
-
     /// Queues the staged frames that are due, and says whether the turn had time for them all.
     pub fn seal(&mut self, cx: &mut Context) -> bool {
         self.flows.seal(self.options, &self.connection, cx)
@@ -281,7 +273,9 @@ impl Session {
                 router.options = self.options;
                 self.confirm(router, cx);
             }
-            Op::Subscribe { subject, queue, .. } if !self.may_subscribe(subject, queue, cx) => {
+            Op::Subscribe { subject, queue, .. }
+                if !may_subscribe(&self.connection, subject, queue, cx.pin) =>
+            {
                 self.deny(&reply::subscription_denied(subject, queue), router, cx);
             }
             Op::Subscribe { subject, .. } if self.flows.might_match(subject, cx) => {

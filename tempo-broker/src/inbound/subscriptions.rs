@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use tempo_core::rcu;
+use tempo_core::rcu::{self, Pin};
 
 use crate::access::Review;
 use crate::budget::Lease;
@@ -22,6 +22,20 @@ pub(super) struct Subscriptions {
     /// Not a hash map, which stops everything to grow once it holds a million.
     by_sid: BTreeMap<Box<[u8]>, Arc<Subscription>>,
     memory: Lease,
+}
+
+/// Whether both the broker's own subjects and the user's rights allow a subscription.
+pub(super) fn may_subscribe(
+    client: &Connection,
+    pattern: &[u8],
+    queue: Option<&[u8]>,
+    pin: &Pin,
+) -> bool {
+    system::may_subscribe(client, pattern)
+        && client
+            .pass
+            .as_ref()
+            .is_none_or(|pass| pass.rights(pin).is_some_and(|it| it.may_subscribe(pattern, queue)))
 }
 
 impl Subscriptions {
@@ -113,6 +127,7 @@ impl Subscriptions {
         };
         let (mut review, edition) = (pass.review.lock(), hub.logins.edition());
         if review.edition != edition {
+            pass.review_grants(pin);
             *review = Review { edition, next: self.by_sid.keys().next().cloned() };
         }
         while let Some(from) = review.next.take() {
@@ -121,8 +136,9 @@ impl Subscriptions {
             review.next = rest.next().map(|(sid, _)| sid.clone());
             cx.spend(cost::RECEIVER);
             let (pattern, queue) = (subscription.pattern(), subscription.queue());
-            let is_allowed = system::may_subscribe(owner, pattern)
-                && cx.as_unreserved(|| pass.approve(&subscription, hub, pin));
+            let is_allowed = cx.as_unreserved(|| {
+                may_subscribe(owner, pattern, queue, pin) && pass.approve(&subscription, hub, pin)
+            });
             if !is_allowed {
                 let frame = reply::subscription_withdrawn(pattern, queue, &subscription.sid);
                 tracing::warn!(client = %owner, "Removed a subscription: {}", frame.trim_end());
