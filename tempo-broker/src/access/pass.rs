@@ -12,7 +12,8 @@ use tempo_core::time::{self, Nanos};
 use super::checker::Applicant;
 use super::grants::Grants;
 use super::logins::Outcome;
-use super::{Edition, Rights, User};
+use super::rights::Screening;
+use super::{Edition, Rights, Shortlist, User};
 use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
@@ -109,13 +110,21 @@ impl Pass {
         self.user()?.rights(pin)
     }
 
-    /// Whether it may publish to `subject`, by `rights` that were its own when the turn began.
+    /// Whether it may publish to `subject`, by `rules` that were its own when the turn began.
     #[inline(always)]
-    pub fn leave_to_publish(&self, rights: Option<&Rights>, subject: &[u8], now: Nanos) -> Leave {
-        match rights {
-            Some(rights) if rights.may_publish(subject) => Leave::Always,
-            Some(rights) if self.spend_grant(rights, subject, now) => Leave::Once,
-            _ => Leave::Denied,
+    pub fn leave_to_publish<'a>(
+        &self,
+        rules: Option<&mut Shortlist<'a>>,
+        subject: &'a [u8],
+        now: Nanos,
+    ) -> Leave {
+        let Some(rules) = rules else { return Leave::Denied };
+        if rules.may_publish(subject) {
+            Leave::Always
+        } else if self.spend_grant(rules.rights, subject, now) {
+            Leave::Once
+        } else {
+            Leave::Denied
         }
     }
 
@@ -139,7 +148,7 @@ impl Pass {
         let edition = hub.logins.edition();
         let rights = self.rights(pin).filter(|rights| rights.may_subscribe(pattern, queue));
         let stamp =
-            |it: &&Rights| edition.max(it.since).allow(subscription, it.screens(pattern, queue));
+            |it: &&Rights| edition.max(it.since).allow(subscription, it.screening(pattern, queue));
         rights.inspect(stamp).is_some()
     }
 
@@ -154,10 +163,10 @@ impl Pass {
     ) -> bool {
         let queue = subscription.queue();
         self.rights(pin).is_some_and(|rights| {
+            let stamped = edition.screening_of(subscription).filter(|_| rights.since <= edition);
             // After a reload, its reader may not have come to it yet.
-            ((rights.since <= edition && edition.has_allowed(subscription))
-                || rights.may_subscribe(subscription.pattern(), queue))
-                && rights.may_hear(subject, queue)
+            (stamped.is_some() || rights.may_subscribe(subscription.pattern(), queue))
+                && rights.lets_through(subject, queue, stamped.unwrap_or(Screening::Everything))
         })
     }
 

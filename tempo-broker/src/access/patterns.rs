@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::subject::{self, ANY_TAIL, ANY_TOKEN};
 
 /// So many rules are tried one by one. A guess at what a few look-ups by hash would cost.
-const FEW: usize = 8;
+pub(super) const FEW: usize = 8;
 
 pub(super) struct Rule {
     /// Its first few bytes and a mask for them, which turn most subjects away in one comparison.
@@ -60,8 +60,18 @@ impl Rule {
 
     /// Whether it selects all that `pattern` does, given that it matches `pattern` as a subject.
     pub fn covers(&self, pattern: &[u8]) -> bool {
-        let is_open = |pattern| subject::tokens(pattern).last() == Some(ANY_TAIL);
-        is_open(&self.pattern) || !is_open(pattern)
+        self.is_open() || subject::tokens(pattern).last() != Some(ANY_TAIL)
+    }
+
+    /// Whether it ends in `>`, and so also matches whatever goes on from a subject that it matches.
+    pub fn is_open(&self) -> bool {
+        subject::tokens(&self.pattern).last() == Some(ANY_TAIL)
+    }
+
+    /// False only if it matches no subject that begins with the tokens and dots of `stem`.
+    pub fn may_follow(&self, stem: &[u8]) -> bool {
+        let stem = stem.strip_suffix(b".").into_iter().flat_map(subject::tokens);
+        subject::tokens(&self.pattern).zip(stem).all(|(a, b)| a == b || subject::is_wildcard(a))
     }
 
     /// Whether some subject matches both it and `pattern`.
@@ -79,7 +89,7 @@ impl Rule {
     }
 
     #[inline(always)]
-    fn matches(&self, mut subject: &[u8]) -> bool {
+    pub fn matches(&self, mut subject: &[u8]) -> bool {
         for (text, then) in &self.pieces {
             let Some((start, rest)) = subject.split_at_checked(text.len()) else { return false };
             subject = match then {
@@ -126,6 +136,16 @@ impl Patterns {
         rules.for_each(|rule| by_head.entry(rule.pieces[0].0.clone()).or_default().push(rule));
         let longest = by_head.keys().map(|head| head.len()).max().unwrap_or(0);
         Self::ByHead(ByHead { rules: by_head, longest })
+    }
+
+    pub fn is_short(&self) -> bool {
+        matches!(self, Self::Few(_))
+    }
+
+    /// Its rules in their order, if it is short.
+    #[inline]
+    pub fn few(&self) -> &[Rule] {
+        if let Self::Few(rules) = self { rules } else { &[] }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -10,14 +10,23 @@ pub(crate) struct Rights {
     pub(super) since: Edition,
     pub(super) is_admin: bool,
     pub(super) may_monitor: bool,
-    publish: Lists,
+    pub(super) publish: Lists,
     subscribe: Lists,
     pub(super) responses: Option<Responses>,
 }
 
-struct Lists {
-    allow: Option<Patterns>,
-    deny: Patterns,
+pub(super) struct Lists {
+    pub allow: Option<Patterns>,
+    pub deny: Patterns,
+}
+
+/// What has to be asked of each message for a subscription that is allowed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Screening {
+    Nothing,
+    /// Whether it matches the rule at this place in a short deny list.
+    OneRule(usize),
+    Everything,
 }
 
 impl From<&Permission> for Lists {
@@ -69,22 +78,35 @@ impl Rights {
 
     /// Whether a subscription that is allowed may have a message on `subject`. It may if a
     /// subscription to that very subject would be allowed.
-    #[inline]
-    pub(super) fn may_hear(&self, subject: &[u8], queue: Option<&[u8]>) -> bool {
+    #[inline(always)]
+    pub(super) fn lets_through(&self, subject: &[u8], queue: Option<&[u8]>, by: Screening) -> bool {
+        match by {
+            Screening::Nothing => true,
+            Screening::OneRule(place) => !self.subscribe.deny.few()[place].matches(subject),
+            Screening::Everything => self.may_hear(subject, queue),
+        }
+    }
+
+    fn may_hear(&self, subject: &[u8], queue: Option<&[u8]>) -> bool {
         let Lists { allow, deny } = &self.subscribe;
         !deny.any(subject, |rule| rule.holds_in(queue))
             && (queue.is_none()
                 || allow.as_ref().is_none_or(|it| allows(it, subject, queue, |_| true)))
     }
 
-    /// Whether the messages of a subscription that is allowed have to be looked at one by one.
-    pub(super) fn screens(&self, pattern: &[u8], queue: Option<&[u8]>) -> bool {
+    pub(super) fn screening(&self, pattern: &[u8], queue: Option<&[u8]>) -> Screening {
         let Lists { allow, deny } = &self.subscribe;
+        let touches = |rule: &Rule| subject::has_wildcards(pattern) && rule.overlaps(pattern);
         let is_for_other_groups = |rule: &&Rule| queue.is_some() && !rule.holds_in(queue);
-        let closed = allow.iter().flat_map(Patterns::rules).filter(is_for_other_groups);
-        let mut limits = deny.rules().filter(|rule| rule.holds_in(queue)).chain(closed);
-        self.responses.is_some()
-            || (subject::has_wildcards(pattern) && limits.any(|rule| rule.overlaps(pattern)))
+        let mut closed = allow.iter().flat_map(Patterns::rules).filter(is_for_other_groups);
+        let mut denials =
+            deny.rules().enumerate().filter(|(_, it)| it.holds_in(queue) && touches(it));
+        match (denials.next(), denials.next()) {
+            _ if self.responses.is_some() || closed.any(touches) => Screening::Everything,
+            (None, _) => Screening::Nothing,
+            (Some((place, _)), None) if deny.is_short() => Screening::OneRule(place),
+            _ => Screening::Everything,
+        }
     }
 }
 
@@ -134,8 +156,9 @@ mod tests {
             let (wide, narrow) = (pattern(random), words(random, &["a", "b"], &["a", "b"]));
             let (pattern, subject) = (wide.as_bytes(), narrow.as_bytes());
             if subject::matches(pattern, subject) && rights.may_subscribe(pattern, queue) {
-                let is_screened = rights.screens(pattern, queue);
-                let hears = !is_screened || rights.may_hear(subject, queue);
+                let screening = rights.screening(pattern, queue);
+                let is_screened = screening != Screening::Nothing;
+                let hears = rights.lets_through(subject, queue, screening);
                 assert_eq!(
                     hears,
                     rights.may_subscribe(subject, queue),

@@ -7,7 +7,7 @@ use super::door;
 use super::flows::Flows;
 use super::input::Portion;
 use super::subscriptions::{Subscriptions, may_subscribe};
-use crate::access::{Leave, Rights};
+use crate::access::{Leave, Rights, Shortlist};
 use crate::connection::Connection;
 use crate::dispatch::{Courier, Desk, Router};
 use crate::hub::Hub;
@@ -101,6 +101,7 @@ impl Session {
         let rights = publisher.pass.as_deref().and_then(|pass| pass.rights(cx.pin));
         let pass =
             publisher.pass.as_deref().filter(|_| rights.is_none_or(Rights::limits_publishing));
+        let mut rules = rights.map(Shortlist::new);
         let minds_subjects = has_reserved || pass.is_some();
         let mut input = portion.bytes();
         let (mut direct, mut intake, mut controls) = (0, Intake::default(), 0);
@@ -137,7 +138,7 @@ impl Session {
             let mut run = input;
             if minds_subjects && !subject::is_same(message.subject, classified) {
                 match pass.map_or(Leave::Always, |it| {
-                    it.leave_to_publish(rights, message.subject, cx.now)
+                    it.leave_to_publish(rules.as_mut(), message.subject, cx.now)
                 }) {
                     Leave::Always => classified = message.subject,
                     Leave::Once => (classified, run) = (&[], &input[..len]),
