@@ -1,7 +1,7 @@
 //! The part of a client connection that every worker may touch.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::{Deref, DerefMut};
 
 use std::sync::atomic::AtomicBool;
@@ -30,7 +30,8 @@ pub(crate) struct Connection {
     id: u64,
     /// Its place among the open connections. A later one may have the same.
     pub slot: usize,
-    peer: SocketAddr,
+    /// Smaller than a `SocketAddr`.
+    peer: (IpAddr, u16),
     pub name: OnceLock<Box<str>>,
     /// Only where clients must log in.
     pub pass: Option<Box<Pass>>,
@@ -73,7 +74,7 @@ impl Connection {
         Arc::new(Self {
             id,
             slot,
-            peer,
+            peer: (peer.ip(), peer.port()),
             name: OnceLock::new(),
             pass: None,
             reader: OnceLock::new(),
@@ -104,7 +105,7 @@ impl Connection {
     }
 
     pub fn peer(&self) -> SocketAddr {
-        self.peer
+        self.peer.into()
     }
 
     #[inline]
@@ -118,7 +119,7 @@ impl Connection {
 
     /// The `INFO` that tells it to move.
     pub fn farewell(&self, info: &Info) -> Vec<u8> {
-        info.lame_duck_line(self.id, self.peer.ip(), self.clearance.max_payload())
+        info.lame_duck_line(self.id, self.peer.0, self.clearance.max_payload())
     }
 
     /// Makes a connection that nobody else knows yet log in, if there is a `pass`.
@@ -135,7 +136,7 @@ impl Connection {
     pub fn is_admin(&self) -> bool {
         match &self.pass {
             Some(pass) => pass.user().is_some_and(User::is_admin),
-            None => self.peer.ip().to_canonical().is_loopback(),
+            None => self.peer.0.to_canonical().is_loopback(),
         }
     }
 
@@ -205,7 +206,7 @@ pub(crate) struct Hoard {
 
 impl fmt::Display for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}#{}", self.peer, self.id)?;
+        write!(f, "{}#{}", self.peer(), self.id)?;
         self.name.get().map_or(Ok(()), |name| write!(f, "({name:?})"))?;
         self.user().map_or(Ok(()), |user| write!(f, " as {:?}", user.name))
     }
@@ -229,5 +230,14 @@ impl Drop for OutputGuard<'_> {
     fn drop(&mut self) {
         let memory = self.outbox.memory();
         self.lease.resize(memory);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// The allocator's next size is 768 bytes, which shows in the memory of an idle connection.
+    #[test]
+    fn a_connection_and_its_reference_counts_take_640_bytes() {
+        assert!(size_of::<super::Connection>() + 16 <= 640, "{}", size_of::<super::Connection>());
     }
 }

@@ -22,8 +22,8 @@ pub(crate) struct Outbox {
     fences: Fences,
     /// Bytes behind fences.
     fenced: usize,
-    /// Frames that go ahead of every lane.
-    urgent: Vec<u8>,
+    /// PINGs that go ahead of every lane.
+    pings: u32,
     /// `None` while a worker is writing it: taking it is the claim on the socket's write half.
     wire: Option<Wire>,
     /// The bytes and the memory on the wire, also while it is away.
@@ -82,7 +82,7 @@ impl Outbox {
             lanes: Lanes::default(),
             fences: Fences::default(),
             fenced: 0,
-            urgent: Vec::new(),
+            pings: 0,
             wire: Some(Wire::default()),
             wire_bytes: 0,
             wire_memory: 0,
@@ -97,7 +97,7 @@ impl Outbox {
     }
 
     pub fn bytes(&self) -> usize {
-        self.lanes.bytes() + self.fenced + self.urgent.len() + self.wire_bytes
+        self.lanes.bytes() + self.fenced + self.pings as usize * PING.len() + self.wire_bytes
     }
 
     pub fn bytes_in(&self, topic: TopicId) -> usize {
@@ -200,7 +200,7 @@ impl Outbox {
     /// Sends a PING ahead of every lane.
     pub fn ping(&mut self, now: Nanos) -> Mark {
         if self.state == State::Open {
-            self.urgent.extend_from_slice(PING);
+            self.pings += 1;
             if let Mix::Several(window) = &mut self.mix {
                 window.pinged(now);
             }
@@ -243,7 +243,7 @@ impl Outbox {
     /// The topic that a write would serve, if one is possible now.
     pub fn next_topic(&self) -> Option<TopicId> {
         let wire = self.wire.as_ref().filter(|_| self.writable)?;
-        let has_control = !self.urgent.is_empty() || self.fences.is_due();
+        let has_control = self.pings > 0 || self.fences.is_due();
         self.next_lane().or(wire.first_topic()).or(has_control.then_some(TopicId::UNRESERVED))
     }
 
@@ -264,8 +264,8 @@ impl Outbox {
         // Control frames are charged with the messages that they go out with.
         let topic = self.next_topic()?;
         let mut wire = self.wire.take()?;
-        if !self.urgent.is_empty() {
-            wire.push(topic, Chunk::control(mem::take(&mut self.urgent)));
+        if self.pings > 0 {
+            wire.push(topic, Chunk::control(PING.repeat(mem::take(&mut self.pings) as usize)));
         }
         while wire.has_room(limit) {
             if let Some(frames) = self.fences.take_due() {
@@ -333,7 +333,7 @@ impl Outbox {
         }
         (self.fences, self.fenced) = (Fences::default(), 0);
         (self.wire_bytes, self.wire_memory) = (0, 0);
-        self.urgent = Vec::new();
+        self.pings = 0;
         (sent, lost)
     }
 }
