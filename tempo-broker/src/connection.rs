@@ -235,7 +235,7 @@ impl Drop for OutputGuard<'_> {
 
 #[cfg(test)]
 mod tests {
-    /// The allocator's next size is 768 bytes, which shows in the memory of an idle connection.
+    /// The allocator's next size is 768 bytes, and an idle connection has little to spare.
     #[test]
     fn a_connection_and_its_reference_counts_take_640_bytes() {
         assert!(size_of::<super::Connection>() + 16 <= 640, "{}", size_of::<super::Connection>());

@@ -13,7 +13,7 @@ use super::checker::Applicant;
 use super::grants::Grants;
 use super::logins::Outcome;
 use super::rights::Screening;
-use super::{Edition, Rights, Shortlist, User};
+use super::{Edition, Rights, Screen, Shortlist, User};
 use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
@@ -154,16 +154,20 @@ impl Pass {
 
     /// Whether `subscription` may have a message on `subject`.
     #[inline]
-    pub fn may_hear(
-        &self,
-        subscription: &Subscription,
+    pub fn may_hear<'t>(
+        &'t self,
+        subscription: &'t Subscription,
         subject: &[u8],
         edition: Edition,
-        pin: &Pin,
+        screen: &mut Screen<'t>,
+        pin: &'t Pin,
     ) -> bool {
         let queue = subscription.queue();
         self.rights(pin).is_some_and(|rights| {
             let stamped = edition.screening_of(subscription).filter(|_| rights.since <= edition);
+            if let Some(Screening::OneRule(place)) = stamped {
+                screen.0 = Some((subscription, rights.denial(place)));
+            }
             // After a reload, its reader may not have come to it yet.
             (stamped.is_some() || rights.may_subscribe(subscription.pattern(), queue))
                 && rights.lets_through(subject, queue, stamped.unwrap_or(Screening::Everything))

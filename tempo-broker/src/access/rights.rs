@@ -82,9 +82,14 @@ impl Rights {
     pub(super) fn lets_through(&self, subject: &[u8], queue: Option<&[u8]>, by: Screening) -> bool {
         match by {
             Screening::Nothing => true,
-            Screening::OneRule(place) => !self.subscribe.deny.few()[place].matches(subject),
+            Screening::OneRule(place) => !self.denial(place).matches(subject),
             Screening::Everything => self.may_hear(subject, queue),
         }
+    }
+
+    #[inline]
+    pub(super) fn denial(&self, place: usize) -> &Rule {
+        &self.subscribe.deny.few()[place]
     }
 
     fn may_hear(&self, subject: &[u8], queue: Option<&[u8]>) -> bool {

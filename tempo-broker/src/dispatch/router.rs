@@ -13,7 +13,7 @@ use tempo_core::rcu::Pin;
 use super::Courier;
 use super::parcel::Parcels;
 use super::route::{Rota, Route, Shape};
-use crate::access::Edition;
+use crate::access::{Edition, Screen};
 use crate::connection::Connection;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
@@ -51,6 +51,7 @@ pub(crate) struct Router<'t> {
     /// Whether some of the route's subscribers may have to be left out.
     is_choosy: bool,
     edition: Edition,
+    screen: Screen<'t>,
     only_for: Option<u64>,
     parcels: Parcels<'t>,
     rota: &'t mut Rota,
@@ -97,6 +98,7 @@ impl<'t> Router<'t> {
             route: Route::default(),
             is_choosy: false,
             edition: cx.hub.logins.edition(),
+            screen: Screen::default(),
             only_for: None,
             parcels: Parcels::new(&mut desk.parcel_index),
             rota: &mut desk.rota,
@@ -115,7 +117,12 @@ impl<'t> Router<'t> {
     /// Routes `message`, with which `input` begins, and perhaps some that repeat it there.
     /// Returns how many messages that was.
     #[inline]
-    pub fn publish(&mut self, message: &Publish<'t>, input: &'t [u8], cx: &mut Context) -> usize {
+    pub fn publish<'c: 't>(
+        &mut self,
+        message: &Publish<'t>,
+        input: &'t [u8],
+        cx: &mut Context<'c>,
+    ) -> usize {
         if message.subject != self.route.subject {
             let is_the_brokers = system::owns(message.subject);
             if is_the_brokers && self.intercept(message, cx) {
@@ -136,7 +143,9 @@ impl<'t> Router<'t> {
         let mut batch = self.plan(message, input, cx);
         let (publisher, echo, edition) = (self.publisher, self.options.echo, self.edition);
         let mut offer = |subscription: &'t Arc<Subscription>| {
-            if !self.is_choosy && edition.has_cleared(subscription) {
+            let is_cleared = edition.has_cleared(subscription)
+                || self.screen.lets_through(subscription, message.subject);
+            if !self.is_choosy && is_cleared {
                 return batch.deliver(subscription, &mut self.parcels, cx);
             }
             let subscriber = &subscription.subscriber;
@@ -146,7 +155,14 @@ impl<'t> Router<'t> {
                 cx.spend(cost::COPY);
                 return 0;
             }
-            batch.deliver_if_allowed(subscription, publisher, edition, &mut self.parcels, cx)
+            batch.deliver_if_allowed(
+                subscription,
+                publisher,
+                edition,
+                &mut self.screen,
+                &mut self.parcels,
+                cx,
+            )
         };
         let mut reached = self.route.plain().fold(0, |most, plain| most.max(offer(plain)));
         for members in self.route.groups() {
@@ -251,17 +267,18 @@ impl<'t> Router<'t> {
 impl<'t> Batch<'_, 't> {
     /// Delivers, unless the subscriber may not hear the subject.
     #[inline(never)]
-    fn deliver_if_allowed(
+    fn deliver_if_allowed<'c: 't>(
         &mut self,
         subscription: &'t Arc<Subscription>,
         publisher: &Connection,
         edition: Edition,
+        screen: &mut Screen<'t>,
         parcels: &mut Parcels<'t>,
-        cx: &mut Context,
+        cx: &mut Context<'c>,
     ) -> usize {
         let (subscriber, subject) = (&subscription.subscriber, self.message.subject);
         let pass = subscriber.pass.as_deref().filter(|_| !edition.has_cleared(subscription));
-        if pass.is_some_and(|pass| !pass.may_hear(subscription, subject, edition, cx.pin))
+        if pass.is_some_and(|pass| !pass.may_hear(subscription, subject, edition, screen, cx.pin))
             || (system::owns(subject) && !system::may_hear(subscriber, subscription.pattern()))
         {
             cx.spend(cost::COPY);
