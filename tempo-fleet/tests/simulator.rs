@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use tempo_fleet::{
     InstanceId, Terms,
-    scaling::{Action, Decision, Metric, Policy, Predictive, Static, Threshold, Utilisation, View},
+    scaling::{
+        Action, Decision, Metric, Policy, Predictive, Static, Threshold, Utilisation, View,
+        profuse::{Histogram, Profuse, Rules, Settings},
+    },
     simulator::{Point, Report, Scenario, Workload, WorkloadError, simulate},
 };
 
@@ -126,7 +129,8 @@ fn predictive_counts_what_is_booting_and_shrinks_only_after_calm() {
     let step = [(0, 7.0), (1000, 7.0), (1000, 14.0), (2000, 14.0), (2000, 7.0), (3000, 7.0)];
     let report = run(&trace(&step), Predictive::default());
     assert!(report.starts <= 20, "{}", report.starts);
-    assert!(report.series.iter().all(|s| s.seconds < 1250.0 || s.miss_fraction == 0.0));
+    // A minute to measure the step, two to boot, and two to clear the backlog.
+    assert!(report.series.iter().all(|s| s.seconds < 1300.0 || s.miss_fraction == 0.0));
     assert!(cores_at(&report, 2100.0) >= 14.0);
     assert!(cores_at(&report, 2900.0) < 14.0);
 }
@@ -155,6 +159,25 @@ fn a_static_fleet_misses_nothing_and_takes_far_more_cores() {
     let fixed = run(&scenario, Static::for_peak(scenario.workload.peak_rate(), &scenario.terms));
     assert_eq!((fixed.miss_fraction, fixed.stops), (0.0, 0));
     assert!(fixed.core_hours > 1.7 * run(&scenario, Predictive::default()).core_hours);
+}
+
+#[test]
+fn predictive_halves_the_misses_of_profuse_with_fewer_cores_on_seeds_that_tuned_neither() {
+    for name in Workload::BUILT_IN {
+        let (mut misses, mut core_hours) = ([0.0; 2], [0.0; 2]);
+        for seed in 100..110 {
+            let scenario = Scenario { seed, ..built_in(name) };
+            let history = Histogram::of_day(|at| scenario.workload.rate_at(at));
+            let profuse = Profuse::new(Rules::default(), history, Settings::default());
+            let reports = [run(&scenario, Predictive::default()), run(&scenario, profuse)];
+            for (policy, report) in reports.iter().enumerate() {
+                misses[policy] += report.miss_fraction;
+                core_hours[policy] += report.core_hours;
+            }
+        }
+        assert!(misses[0] <= misses[1] / 2.0, "{name}: {misses:?}");
+        assert!(core_hours[0] <= core_hours[1], "{name}: {core_hours:?}");
+    }
 }
 
 #[test]

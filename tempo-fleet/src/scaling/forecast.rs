@@ -15,9 +15,9 @@ pub(super) struct Forecaster {
 
 impl Forecaster {
     // The time constants, tuned in the simulator on seeds 0 to 9.
-    const RECENT_SECONDS: f64 = 10.0;
-    const LEVEL_SECONDS: f64 = 60.0;
-    const TREND_SECONDS: f64 = 900.0;
+    const RECENT_SECONDS: f64 = 20.0;
+    const LEVEL_SECONDS: f64 = 200.0;
+    const TREND_SECONDS: f64 = 1500.0;
 
     pub(super) fn observe(&mut self, reading: &Reading) {
         let (seconds, rate) = (reading.interval.as_secs_f64(), reading.rate());
@@ -31,9 +31,14 @@ impl Forecaster {
         let expected = self.level + self.trend * seconds;
         let correction = weight(Self::LEVEL_SECONDS) * (rate - expected);
         self.level = (expected + correction).max(0.0);
-        if self.seen_seconds > Self::LEVEL_SECONDS {
+        if self.is_settled() {
             self.trend += correction / Self::TREND_SECONDS.max(seconds);
         }
+    }
+
+    /// Whether it has seen enough for its forecasts to be more than noise.
+    pub(super) fn is_settled(&self) -> bool {
+        self.seen_seconds > Self::LEVEL_SECONDS
     }
 
     /// The rate of the last few seconds.
@@ -81,11 +86,11 @@ mod tests {
     #[test]
     fn a_ramp_is_extrapolated() {
         let mut forecaster = Forecaster::default();
-        for second in 0..=7200 {
+        for second in 0..=14_400 {
             let arrived = f64::from(1000 + second);
             forecaster.observe(&Reading { interval: SECOND, arrived, ..Reading::default() });
         }
-        assert!((forecaster.highest_within(100 * SECOND) - 8300.0).abs() < 1.0);
+        assert!((forecaster.highest_within(100 * SECOND) - 15_500.0).abs() < 1.0);
     }
 
     #[test]

@@ -12,9 +12,9 @@ use crate::Window;
 // All tuned in the simulator, on the built-in workloads with seeds 0 to 9.
 
 /// The most of the calibrated capacity that the forecast may take.
-const TARGET: f64 = 0.87;
+const TARGET: f64 = 0.92;
 /// The cores kept on top of that, since a small fleet's load varies more for its size.
-const SPARE_CORES: f64 = 0.0;
+const SPARE_CORES: f64 = 0.4;
 /// How soon a backlog should be gone, once new cores serve.
 const DRAIN: Duration = Duration::from_secs(120);
 /// How long cores must have been unneeded before they are given up.
@@ -22,11 +22,15 @@ const CALM: Duration = Duration::from_secs(300);
 /// The shortest rise in load that counts as a surge.
 const SURGE_LENGTH: Duration = Duration::from_secs(60);
 /// How long room is kept for a surge to come again.
-const SURGE_MEMORY: Duration = Duration::from_secs(3 * 3600);
+const SURGE_MEMORY: Duration = Duration::from_hours(4);
 /// The surge to allow for in a load that has not been watched yet.
-const FIRST_SURGE: f64 = 1.3;
+const FIRST_SURGE: f64 = 1.25;
 /// The largest surge to keep room for. More is a change of level, such as a start from idle.
 const LARGEST_SURGE: f64 = 1.5;
+/// How much larger the next surge may be than the largest so far.
+const SURGE_MARGIN: f64 = 1.3;
+/// The fraction by which the usual load can rise in an hour. A faster rise is taken for a surge.
+const USUAL_RISE_PER_HOUR: f64 = 0.7;
 
 /// Sizes the fleet for the load forecast at the end of the boot delay, and for the backlog.
 ///
@@ -43,15 +47,18 @@ impl Policy for Predictive {
     fn decide(&mut self, view: &View) -> Option<Decision> {
         let terms = view.terms;
         self.forecaster.observe(&view.reading);
+        if !self.forecaster.is_settled() && !view.alarm {
+            return None;
+        }
         let mut rate = self.forecaster.highest_within(terms.boot);
-        let surge = self.surges.observe(view, rate);
+        let surge_load = self.surges.observe(view, rate) / terms.core_rate;
         if view.alarm {
             rate = rate.max(self.forecaster.recent());
         }
         let forecast = rate / terms.core_rate;
         let backlog = view.reading.backlog / terms.core_rate;
         let needed = (forecast / TARGET + SPARE_CORES)
-            .max(forecast * surge)
+            .max(surge_load)
             .max(forecast + backlog / DRAIN.as_secs_f64());
 
         // Growth follows the present need, and shrinking the highest need of the calm period.
@@ -59,7 +66,7 @@ impl Policy for Predictive {
         let cores = f64::from(view.cores()).clamp(needed, highest);
         let figures = [
             ("forecast_load", forecast),
-            ("surge", surge),
+            ("surge_load", surge_load),
             ("backlog_core_seconds", backlog),
             ("cores_needed", cores),
         ];
@@ -67,24 +74,31 @@ impl Policy for Predictive {
     }
 }
 
-/// Learns by what factor the load outruns its forecast before a start could answer.
+/// Learns how far the load can outrun its forecast before a start could answer.
 #[derive(Clone, Debug)]
 struct Surges {
     window: Window,
     negated_forecasts: Peak,
     factors: Peak,
     largest: Option<f64>,
+    /// The rate without the present surge, so that room for one is not kept on top of one.
+    usual: f64,
 }
 
 impl Default for Surges {
     fn default() -> Self {
-        let window = Window::new(SURGE_LENGTH);
-        Self { window, negated_forecasts: Peak::default(), factors: Peak::default(), largest: None }
+        Self {
+            window: Window::new(SURGE_LENGTH),
+            negated_forecasts: Peak::default(),
+            factors: Peak::default(),
+            largest: None,
+            usual: f64::INFINITY,
+        }
     }
 }
 
 impl Surges {
-    /// Takes the latest forecast rate, and returns the largest factor that is remembered.
+    /// Takes the latest forecast rate, and returns the rate that a surge may bring.
     fn observe(&mut self, view: &View, forecast: f64) -> f64 {
         let lead = view.terms.boot + SURGE_LENGTH;
         let lowest_forecast = -self.negated_forecasts.add(-forecast, view.now, lead);
@@ -95,6 +109,9 @@ impl Surges {
             let factor = if rate > lowest_forecast { rate / lowest_forecast } else { 1.0 };
             *largest = remember(factor.min(LARGEST_SURGE));
         }
-        *largest
+        let hours = view.reading.interval.div_duration_f64(Duration::from_hours(1));
+        let rise = self.usual.max(view.terms.core_rate) * USUAL_RISE_PER_HOUR * hours;
+        self.usual = forecast.min(self.usual + rise);
+        self.usual * (1.0 + (*largest - 1.0) * SURGE_MARGIN)
     }
 }

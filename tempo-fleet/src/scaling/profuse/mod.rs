@@ -38,7 +38,7 @@ impl Default for Settings {
             period: Duration::from_secs(120),
             message_value: 0.05,
             hooks: true,
-            hook_window: Duration::from_secs(10),
+            hook_window: Duration::from_secs(15),
             hook_cooldown: Duration::from_secs(60),
         }
     }
