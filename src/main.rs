@@ -4,6 +4,7 @@ mod bench;
 mod calibrate;
 mod cli;
 mod pki;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -24,6 +25,7 @@ enum Command {
     Topic(cli::Topic),
     Plan(cli::Plan),
     Bench(bench::Bench),
+    Simulate(simulate::Simulate),
 }
 
 const EXAMPLES: &str = "\
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Topic(command) => command.run(),
         Command::Plan(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Simulate(command) => command.run(),
     };
     cli::exit_code(outcome)
 }

@@ -1,6 +1,6 @@
 //! `tempo calibrate`: measures this machine, so that admission can tell what will fit.
 
-mod plots;
+pub mod plots;
 mod ports;
 mod reading;
 mod rig;

@@ -12,7 +12,7 @@ use super::study::{Curve, Study};
 
 const PAGE: (u32, u32) = (1080, 1180);
 const SCATTER_HEIGHT: u32 = 680;
-const GRID: RGBColor = RGBColor(225, 228, 232);
+pub const GRID: RGBColor = RGBColor(225, 228, 232);
 /// Okabe and Ito's, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; Method::ALL.len()] = [
     RGBColor(120, 120, 120),
@@ -23,7 +23,7 @@ const COLOURS: [RGBColor; Method::ALL.len()] = [
     RGBColor(0, 114, 178),
 ];
 
-type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 pub fn draw(study: &Study, caption: &str) -> Result<String> {
     let mut svg = String::new();
@@ -120,7 +120,7 @@ fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
     low / 1.3..high * 1.3
 }
 
-fn short(&value: &f64) -> String {
+pub fn short(&value: &f64) -> String {
     // Narrowing hides the rounding error of the axis.
     match value {
         1e6.. => format!("{}M", (value / 1e6) as f32),

@@ -6,6 +6,7 @@ mod operation;
 mod plan;
 mod reload;
 mod serve;
+mod simulate;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
@@ -124,7 +125,7 @@ fn subscriber(server: &Server, subject: &str) -> BufReader<TcpStream> {
 
 #[test]
 fn every_command_has_help_with_examples() {
-    for command in ["serve", "pub", "sub", "request", "topic", "plan"] {
+    for command in ["serve", "pub", "sub", "request", "topic", "plan", "simulate"] {
         let help = Run::start(&mut tempo(&[command, "--help"])).text();
         assert!(help.contains(&format!("Examples:\n  tempo {command}")), "{help}");
     }
