@@ -1,7 +1,7 @@
 //! Takes new connections. It is a job like any other, charged to unreserved traffic.
 
 use std::io::{self, ErrorKind, Write};
-use std::net::SocketAddr;
+use std::net::{self, SocketAddr};
 use std::sync::Arc;
 
 use mio::net::{TcpListener, TcpStream};
@@ -25,8 +25,8 @@ const RETRY: Nanos = 100_000_000;
 const KERNEL_BACKLOG: u32 = 128 << 10;
 
 pub(crate) struct Acceptor {
-    ports: Vec<Port>,
-    accepted: u64,
+    pub ports: Vec<Port>,
+    pub accepted: u64,
     /// Whether the latest attempt to take a connection failed, and was logged.
     failing: bool,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Port {
     pub info: Info,
 }
 
-pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn listen(address: SocketAddr) -> io::Result<net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
@@ -52,15 +52,19 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.bind(&address.into())?;
     // The kernel lowers this to its own maximum.
     socket.listen(i32::MAX)?;
-    Ok(TcpListener::from_std(socket.into()))
+    Ok(socket.into())
 }
 
 impl Acceptor {
-    pub fn new(ports: Vec<Port>) -> Self {
-        Self { ports, accepted: 0, failing: false }
+    pub fn new(ports: Vec<Port>, accepted: u64) -> Self {
+        Self { ports, accepted, failing: false }
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Next {
+        if cx.hub.shutdown.handover_began().is_some() {
+            // Newcomers wait in the kernel for the next broker.
+            return Next::Wait;
+        }
         let stopping = cx.hub.shutdown.has_begun() || cx.hub.shutdown.is_lame_duck();
         let next = self.accept_some(cx);
         // Clients that connected before the shutdown may have published already.

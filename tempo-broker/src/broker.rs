@@ -1,24 +1,29 @@
 //! Starting and stopping a broker.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{self, SocketAddr};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use mio::net::TcpListener;
 use parking_lot::RwLock;
+use tempo_core::{rcu, time};
 
 use crate::acceptor::{self, Acceptor, Port};
 use crate::access::Users;
 use crate::config::{Config, ConfigError, TopicConfig};
 use crate::control::{
-    Control, Events, Fixed, Opening, ReloadError, Removal, SavedTopicsError, TopicStatus, Verdict,
+    Control, Events, Fixed, Opening, ReloadError, Removal, SavedTopic, SavedTopicsError,
+    TopicStatus, Verdict,
 };
+use crate::handover::format::Purpose;
+use crate::handover::{self, Handover};
 use crate::hub::Hub;
-use crate::job::{Kind, Task};
+use crate::job::{Context, Kind, Task};
 use crate::shutdown;
 use crate::stats::Stats;
+use crate::topics::TopicId;
 use crate::transport::Transport;
 use crate::watch::Monitor;
 use crate::worker::Worker;
@@ -75,19 +80,46 @@ impl Broker {
     /// Starts a broker, which takes connections by the time this returns.
     pub fn start(config: Config) -> Result<Self, StartError> {
         config.validate()?;
-        let users = Users::load(&config)?;
-        let listen = |(address, transport)| match acceptor::listen(address) {
-            Ok(listener) => Ok((listener, transport)),
-            Err(cause) => Err(StartError::Listen { address, cause }),
+        Self::open(&config, Users::load(&config)?, None, Handover::default())
+    }
+
+    /// Starts a broker that goes on where another has [left off](Self::hand_over). Clients that
+    /// `config` would not let in are sent what they are owed, and closed.
+    ///
+    /// If it fails, every connection is lost, so check the configuration first.
+    pub fn resume(config: Config, mut handover: Handover) -> Result<Self, StartError> {
+        config.validate()?;
+        let users = Users::load_salted(&config, handover.state.salt)?;
+        let added_topics = std::mem::take(&mut handover.state.added_topics);
+        Self::open(&config, users, Some(added_topics), handover)
+    }
+
+    fn open(
+        config: &Config,
+        users: Users,
+        added_topics: Option<Vec<SavedTopic>>,
+        mut handover: Handover,
+    ) -> Result<Self, StartError> {
+        let mut listen = |purpose, address| {
+            let listener =
+                handover.listener(purpose, address).map_or_else(|| acceptor::listen(address), Ok);
+            listener.map_err(|cause| StartError::Listen { address, cause })
         };
-        let listeners = Transport::of_each_port(&config)?.into_iter().map(listen);
-        let listeners = listeners.collect::<Result<_, _>>()?;
-        let opening = Opening::new(&config)?;
-        let mut broker =
-            Self::serve(listeners, &config, users, opening).map_err(StartError::Workers)?;
-        if let Some(port) = config.http_port {
-            broker.watch(SocketAddr::new(config.http_host.unwrap_or(config.host), port))?;
+        let mut listeners = Vec::new();
+        for (address, transport) in Transport::of_each_port(config)? {
+            listeners.push((
+                TcpListener::from_std(listen(Purpose::of(&transport), address)?),
+                transport,
+            ));
         }
+        let monitored = config
+            .http_port
+            .map(|port| SocketAddr::new(config.http_host.unwrap_or(config.host), port));
+        let monitor = monitored.map(|address| listen(Purpose::Monitoring, address)).transpose()?;
+        let opening = Opening::new(config, added_topics)?;
+        let mut broker = Self::serve(listeners, config, users, opening, handover)
+            .map_err(StartError::Workers)?;
+        monitor.into_iter().try_for_each(|it| broker.watch(it)).map_err(StartError::Workers)?;
         tracing::info!("Listening for client connections on {}", broker.address);
         if let Some(url) = broker.websocket_url() {
             tracing::info!("Listening for websocket clients on {url}");
@@ -101,6 +133,7 @@ impl Broker {
         config: &Config,
         users: Users,
         opening: Opening,
+        handover: Handover,
     ) -> io::Result<Self> {
         let address = listeners[0].0.local_addr()?;
         let (workers, reservations) = (config.worker_count(), opening.reservations());
@@ -108,6 +141,7 @@ impl Broker {
         tracing::info!(workers, topics, "Starting Tempo {version}");
 
         let hub = Arc::new(Hub::new(config, users, &reservations, workers, address)?);
+        let offered = Vec::from_iter(listeners.iter().map(|(_, transport)| transport.clone()));
         let (mut ports, mut urls) = (Vec::new(), Vec::new());
         for (mut listener, transport) in listeners {
             hub.reactor.watch_listener(&mut listener)?;
@@ -117,7 +151,14 @@ impl Broker {
             ports.push(Port { listener, info, transport: Arc::new(transport.into()) });
         }
         let transports = ports.iter().map(|port| Arc::clone(&port.transport)).collect();
-        let acceptor = hub.topics.unreserved_task(Kind::Accept(Acceptor::new(ports)));
+        let acceptor = Acceptor::new(ports, handover.state.accepted);
+        let acceptor = hub.topics.unreserved_task(Kind::Accept(acceptor));
+        {
+            let (worker, pin) = (Worker::new(Arc::clone(&hub), acceptor.clone()), rcu::pin());
+            let mut cx =
+                Context::new(&worker, &pin, acceptor.clone(), TopicId::UNRESERVED, time::now());
+            handover::unpack(handover, &offered, &mut cx);
+        }
         let control = Control::new(Arc::clone(&hub), opening);
         let mut broker = Self {
             hub,
@@ -139,10 +180,9 @@ impl Broker {
         Ok(broker)
     }
 
-    fn watch(&mut self, address: SocketAddr) -> Result<(), StartError> {
+    fn watch(&mut self, listener: net::TcpListener) -> io::Result<()> {
         let (hub, control) = (Arc::clone(&self.hub), self.control.observer());
-        let monitor = Monitor::start(address, hub, control, self.address, self.workers.len())
-            .map_err(|cause| StartError::Listen { address, cause })?;
+        let monitor = Monitor::start(listener, hub, control, self.address, self.workers.len())?;
         tracing::info!("Starting http monitor on {}", monitor.address);
         self.monitor = Some(monitor);
         Ok(())
@@ -234,7 +274,7 @@ impl Broker {
     /// that is up, or no [connections](Self::connections) are left, [shut down](Self::shutdown).
     pub fn enter_lame_duck(&self) -> Duration {
         let duration = self.hub.limits().lame_duck_duration;
-        if self.hub.shutdown.lame_duck.begin(tempo_core::time::now(), duration) {
+        if self.hub.shutdown.lame_duck.begin(time::now(), duration) {
             tracing::info!("Entering lame-duck mode, for {}", humantime::format_duration(duration));
             shutdown::wake_everybody(&self.hub, &self.acceptor);
         }
@@ -244,6 +284,28 @@ impl Broker {
     /// The connections that are open now.
     pub fn connections(&self) -> usize {
         self.hub.connections.read().len()
+    }
+
+    /// Those of them that use TLS, and so cannot be [handed over](Self::hand_over).
+    pub fn tls_connections(&self) -> usize {
+        self.hub.tls_connections().len()
+    }
+
+    /// Stops between two turns, and returns all that [`resume`](Self::resume) needs for the clients
+    /// to notice nothing. Meanwhile their input, and new connections, wait in the kernel.
+    ///
+    /// Clients on TLS are first sent what they are owed and closed, which may take up to
+    /// [`Limits::shutdown_deadline`](crate::Limits). The figures of the next broker start from zero.
+    pub fn hand_over(mut self) -> Handover {
+        handover::dismiss_tls(&self.hub);
+        let monitor = self.monitor.take().and_then(|monitor| monitor.into_listener().ok());
+        let control = self.control.stop();
+        self.hub.scheduler.stop();
+        self.join(control);
+        let mut handover = handover::pack(&self.hub, &self.acceptor);
+        handover.state.added_topics = self.control.added_topics();
+        monitor.into_iter().for_each(|it| handover.add_listener(Purpose::Monitoring, it));
+        handover
     }
 
     /// Stops taking messages, delivers those that it has, closes every connection, and returns
@@ -260,6 +322,10 @@ impl Broker {
         // First, so that its last answers are delivered.
         let control = self.control.stop();
         shutdown::run(&self.hub, &self.acceptor);
+        self.join(control);
+    }
+
+    fn join(&mut self, control: thread::Result<()>) {
         for outcome in self.workers.drain(..).map(JoinHandle::join).chain([control]) {
             if let Err(panic) = outcome
                 && !thread::panicking()

@@ -173,7 +173,8 @@ impl Connection {
         let Some(socket) = socket else { return };
         socket.end_output();
         let dropped: usize = lost.messages().map(|(_, copies)| copies).sum();
-        let is_routine = matches!(cause, Cause::ClientLeft | Cause::LameDuck | Cause::Shutdown);
+        let is_routine =
+            matches!(cause, Cause::ClientLeft | Cause::LameDuck | Cause::Restart | Cause::Shutdown);
         if is_routine && dropped == 0 {
             return tracing::debug!(client = %self, "Closed: {cause}");
         }

@@ -50,7 +50,7 @@ pub(crate) struct Hub {
     pub mailbox: Mailbox,
     /// There is one if there is a monitoring port.
     pub ledger: Option<Ledger>,
-    outgoing: Outgoing,
+    pub outgoing: Outgoing,
 }
 
 impl Hub {
@@ -107,6 +107,13 @@ impl Hub {
     /// for a subscriber. Not for workers to call. It may be `only_for` the client with some id.
     pub fn publish(&self, subject: &[u8], payload: &[u8], only_for: Option<u64>) {
         self.outgoing.publish(subject, payload, only_for, self);
+    }
+
+    /// The open connections that use TLS, and can still be written to.
+    pub fn tls_connections(&self) -> Vec<Arc<Connection>> {
+        let is_tls =
+            |it: &&Arc<Connection>| it.output().socket.as_ref().is_some_and(|it| it.is_tls());
+        self.connections.read().iter().map(|(_, it)| it).filter(is_tls).cloned().collect()
     }
 
     pub fn stats(&self) -> Stats {

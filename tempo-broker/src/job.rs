@@ -46,7 +46,7 @@ pub(crate) const MAX_TRANSFER: usize = 256 << 10;
 const CHARGE_ALLOWANCE: Nanos = 30_000;
 
 pub(crate) struct Job {
-    kind: Kind,
+    pub kind: Kind,
     topic: TopicId,
     alarm: Alarm,
 }
@@ -86,18 +86,7 @@ impl Job {
     pub fn run(mut turn: Turn<Self>, worker: &Worker, scratch: &mut Scratch, now: Nanos) -> Nanos {
         let (hub, task, pin) = (&*worker.hub, turn.task(), rcu::pin());
         let job = turn.job();
-        let mut cx = Context {
-            hub,
-            worker,
-            pin: &pin,
-            task,
-            topic: &hub.topics.table(&pin)[job.topic],
-            now,
-            spent: 0,
-            wake_at: None,
-            next_topic: job.topic,
-            excused: 0,
-        };
+        let mut cx = Context::new(worker, &pin, task, job.topic, now);
         let next = match &mut job.kind {
             Kind::Accept(acceptor) => acceptor.run(&mut cx),
             Kind::Read(reader) => reader.run(scratch, &mut cx),
@@ -127,6 +116,23 @@ impl Job {
 }
 
 impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(worker: &'a Worker, pin: &'a Pin, task: Task, topic: TopicId, now: Nanos) -> Self {
+        let hub = &*worker.hub;
+        Self {
+            hub,
+            worker,
+            pin,
+            task,
+            topic: &hub.topics.table(pin)[topic],
+            now,
+            spent: 0,
+            wake_at: None,
+            next_topic: topic,
+            excused: 0,
+        }
+    }
+
     /// The topics as they are now, which may be newer than at the start of the turn.
     #[inline]
     pub fn topics(&self) -> &'a Table {

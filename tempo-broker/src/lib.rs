@@ -23,6 +23,7 @@ mod config;
 mod connection;
 mod control;
 mod dispatch;
+mod handover;
 mod hub;
 mod inbound;
 mod job;
@@ -52,6 +53,7 @@ pub use control::{
     CalibrationSource, Events, Origin, Page, Plan, ReloadError, Removal, SavedTopicsError,
     TopicStatus, Verdict, this_machine,
 };
+pub use handover::Handover;
 pub use stats::{Cause, Stats, TopicStats};
 pub use tempo_admission::{Calibration, Event, Reason, Refusal, Shape};
 pub use tempo_core::Usage;

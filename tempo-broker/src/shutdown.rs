@@ -30,6 +30,7 @@ enum Phase {
 pub(crate) struct Shutdown {
     phase: AtomicU8,
     intake_ends: AtomicU64,
+    handover_began: AtomicU64,
     /// The acceptor, the connections that may yet publish, and the broker's own unrouted messages.
     sources: AtomicUsize,
     /// What may come before all this.
@@ -42,6 +43,7 @@ impl Default for Shutdown {
         Self {
             phase: AtomicU8::new(0),
             intake_ends,
+            handover_began: AtomicU64::new(Nanos::MAX),
             sources: AtomicUsize::new(1),
             lame_duck: LameDuck::default(),
         }
@@ -67,6 +69,15 @@ impl Shutdown {
 
     pub fn is_aborting(&self) -> bool {
         self.has_reached(Phase::Abort)
+    }
+
+    pub fn begin_handover(&self, now: Nanos) {
+        self.handover_began.store(now, SeqCst);
+    }
+
+    /// Since when the broker has been about to hand over to another, if it is.
+    pub fn handover_began(&self) -> Option<Nanos> {
+        Some(self.handover_began.load(SeqCst)).filter(|&at| at != Nanos::MAX)
     }
 
     pub fn source_began(&self) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_bytes::ByteBuf;
 use tempo_core::time::{Nanos, nanos};
 
 use crate::budget::{Budget, Lease};
@@ -50,8 +51,21 @@ impl Grants {
         self.forget_some(now);
         let earlier = self.remove(reply).filter(|old| now < old.until).map_or(0, |it| it.messages);
         let messages = earlier.saturating_add(requests as u64 * u64::from(self.responses.max));
+        self.insert(reply, messages, now + nanos(self.responses.expires));
+    }
+
+    /// Each reply subject, its answers and its time left, oldest first.
+    pub fn hand_over(&self, now: Nanos) -> impl Iterator<Item = (ByteBuf, u64, Nanos)> {
+        self.by_age.values().filter_map(move |reply| {
+            let Grant { messages, until, .. } = self.by_subject[reply];
+            Some((ByteBuf::from(&reply[..]), messages, until.checked_sub(now)?))
+        })
+    }
+
+    /// Adds a grant for a subject that has none.
+    pub fn insert(&mut self, reply: &[u8], messages: u64, until: Nanos) {
         self.serial += 1;
-        let (reply, until) = (Arc::<[u8]>::from(reply), now + nanos(self.responses.expires));
+        let reply = Arc::<[u8]>::from(reply);
         self.memory.resize(self.memory.bytes() + OVERHEAD + reply.len());
         self.by_age.insert(self.serial, Arc::clone(&reply));
         self.by_subject.insert(reply, Grant { serial: self.serial, messages, until });

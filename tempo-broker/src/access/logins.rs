@@ -15,8 +15,9 @@ use super::users::Glance;
 use super::{Edition, Pass, User, Users};
 use crate::config::{Config, ConfigError};
 use crate::connection::Connection;
+use crate::handover::format;
 use crate::hub::Hub;
-use crate::job::{Kind, Task};
+use crate::job::{Context, Kind, Task};
 use crate::protocol::{Credentials, Violation};
 use crate::topics::Topics;
 
@@ -85,6 +86,27 @@ impl Logins {
     /// The pass for a client that connects `now`, if it needs one.
     pub fn pass(&self, now: Nanos) -> Option<Box<Pass>> {
         self.are_needed().then(|| Pass::new(self.users().has_nkeys(), self.deadline(now)).into())
+    }
+
+    pub fn salt(&self) -> [u8; 16] {
+        self.users().salt
+    }
+
+    /// The pass for a client of an earlier broker, and whether the client may stay.
+    pub fn resume(
+        &self,
+        earlier: Option<format::Pass>,
+        has_connected: bool,
+        cx: &Context,
+    ) -> (Option<Box<Pass>>, bool) {
+        let Some(mut pass) = self.pass(cx.now) else { return (None, true) };
+        let Some(earlier) = earlier else { return (Some(pass), false) };
+        // Otherwise its CONNECT is still to be read, and is judged anew.
+        let login = earlier.login.as_ref().filter(|_| has_connected);
+        let user = login.and_then(|login| self.users().recognise(login));
+        let may_stay = user.is_some() || !has_connected;
+        pass.resume(earlier, user, cx);
+        (Some(pass), may_stay)
     }
 
     fn deadline(&self, now: Nanos) -> Nanos {

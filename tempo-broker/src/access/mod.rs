@@ -26,4 +26,4 @@ pub(crate) use rights::Rights;
 pub(crate) use screen::Screen;
 pub(crate) use shortlist::Shortlist;
 pub(crate) use user::User;
-pub(crate) use users::Users;
+pub(crate) use users::{Login, Users};

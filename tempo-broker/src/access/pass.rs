@@ -15,6 +15,7 @@ use super::logins::Outcome;
 use super::rights::Screening;
 use super::{Edition, Rights, Screen, Shortlist, User};
 use crate::connection::Connection;
+use crate::handover::format;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::protocol::{Challenge, Credentials, Violation};
@@ -58,6 +59,28 @@ impl Pass {
             grants: Mutex::default(),
             review: Mutex::default(),
         }
+    }
+
+    pub fn hand_over(&self, hub: &Hub) -> format::Pass {
+        format::Pass {
+            nonce: self.nonce.clone(),
+            login: self.user().and_then(|user| hub.logins.users().login_of(user)),
+            grants: self.grants.lock().iter().flat_map(|it| it.hand_over(time::now())).collect(),
+        }
+    }
+
+    pub(super) fn resume(&mut self, earlier: format::Pass, user: Option<Arc<User>>, cx: &Context) {
+        self.nonce = earlier.nonce;
+        let Some(user) = user else { return };
+        let responses = user.rights(cx.pin).and_then(|rights| rights.responses);
+        if let Some(responses) = responses.filter(|_| !earlier.grants.is_empty()) {
+            let (memory, most) = (&cx.hub.subscription_memory, cx.limits().max_pending);
+            let grants = self.grants.get_mut().insert(Grants::new(responses, memory, most).into());
+            for (reply, messages, left) in earlier.grants {
+                grants.insert(&reply, messages, cx.now + left);
+            }
+        }
+        self.outcome = Ok(user).into();
     }
 
     pub fn challenge(&self) -> Challenge<'_> {

@@ -22,7 +22,7 @@ pub(crate) struct Users {
     nkeys: HashMap<String, (KeyPair, Arc<User>)>,
     certificates: HashMap<String, Arc<User>>,
     by_name: HashMap<String, Record>,
-    salt: [u8; 16],
+    pub(super) salt: [u8; 16],
     /// The highest bcrypt cost of any password.
     password_cost: Option<u32>,
 }
@@ -34,12 +34,27 @@ struct Record {
     secret: Option<Fingerprint>,
 }
 
+/// How a user proves who it is. Its connections stay for as long as this does.
+#[derive(PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Login {
+    name: String,
+    secret: Option<Fingerprint>,
+    is_token: bool,
+    nkey: Option<String>,
+    certificate: Option<String>,
+}
+
+impl Login {
+    fn of(entry: &UserConfig, secret: Option<Fingerprint>) -> Self {
+        let (name, nkey) = (entry.name.clone(), entry.nkey.clone());
+        let certificate = entry.certificate.as_deref().map(holder);
+        Self { name, secret, is_token: entry.token.is_some(), nkey, certificate }
+    }
+}
+
 impl Record {
-    fn has_login(&self, entry: &UserConfig, secret: Option<Fingerprint>) -> bool {
-        let login = |it: &UserConfig| {
-            (it.token.is_some(), it.nkey.clone(), it.certificate.as_deref().map(holder))
-        };
-        self.secret == secret && login(&self.entry) == login(entry)
+    fn login(&self) -> Login {
+        Login::of(&self.entry, self.secret)
     }
 }
 
@@ -59,7 +74,21 @@ enum Claim<'a> {
 impl Users {
     /// Fetches the secrets of a valid configuration, and refuses one that is open by mistake.
     pub fn load(config: &Config) -> Result<Self, ConfigError> {
-        Self { salt: super::pass::random(), ..Self::default() }.followed_by(config)
+        Self::load_salted(config, super::pass::random())
+    }
+
+    /// With the `salt` of an earlier broker, its [`Login`]s can be recognised.
+    pub fn load_salted(config: &Config, salt: [u8; 16]) -> Result<Self, ConfigError> {
+        Self { salt, ..Self::default() }.followed_by(config)
+    }
+
+    pub(super) fn login_of(&self, user: &User) -> Option<Login> {
+        self.by_name.get(&*user.name).filter(|_| !user.is_revoked()).map(Record::login)
+    }
+
+    pub(super) fn recognise(&self, login: &Login) -> Option<Arc<User>> {
+        let record = self.by_name.get(&login.name).filter(|record| record.login() == *login)?;
+        Some(Arc::clone(&record.user))
     }
 
     /// The same, where a user whose login has not changed goes on as the one that it was.
@@ -73,7 +102,9 @@ impl Users {
             let secret = secret.transpose().map_err(|flaw| entry.error(&flaw))?;
             let fingerprint = secret.as_ref().map(|it| Fingerprint::of(it, &self.salt));
             let user = match self.by_name.get(&entry.name) {
-                Some(earlier) if earlier.has_login(entry, fingerprint) => Arc::clone(&earlier.user),
+                Some(earlier) if earlier.login() == Login::of(entry, fingerprint) => {
+                    Arc::clone(&earlier.user)
+                }
                 _ => {
                     let verifier = secret.as_ref().map(|it| Verifier::new(it, &self.salt));
                     let verifier = verifier.transpose().map_err(|flaw| entry.error(flaw))?;

@@ -10,7 +10,7 @@ use super::User;
 use super::bcrypt::{Bcrypt, Hash, MAX_KEY};
 
 /// Stands for a secret in comparisons. All have one length, so a secret's own does not show.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(super) struct Fingerprint([u8; 32]);
 
 impl Fingerprint {

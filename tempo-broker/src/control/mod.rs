@@ -34,6 +34,7 @@ pub(crate) use self::plan::Opening;
 pub use self::plan::Plan;
 pub(crate) use self::reload::Fixed;
 pub use self::reload::ReloadError;
+pub(crate) use self::saved::SavedTopic;
 pub use self::saved::SavedTopicsError;
 use self::steward::Steward;
 use crate::hub::Hub;
@@ -98,6 +99,11 @@ impl Control {
 
     pub fn steward(&self) -> MutexGuard<'_, Steward> {
         self.shared.steward.lock()
+    }
+
+    /// The topics that were added at run time.
+    pub fn added_topics(&self) -> Vec<SavedTopic> {
+        self.steward().roster().to_save()
     }
 
     pub fn observer(&self) -> Observer {

@@ -10,7 +10,7 @@ use super::calibration::Uncalibrated;
 use super::fitter::{Fitter, News};
 use super::ports::Ports;
 use super::roster::{Entry, Roster};
-use super::saved::TopicsFile;
+use super::saved::{SavedTopic, TopicsFile};
 use crate::StartError;
 use crate::config::{Config, ConfigError, TopicConfig};
 use crate::topics::Reservation;
@@ -57,12 +57,12 @@ pub(crate) struct Opening {
 
 impl Opening {
     /// Settles the topics of a validated configuration, which must fit, and the saved ones, which
-    /// need not.
-    pub fn new(config: &Config) -> Result<Self, StartError> {
+    /// need not. Those `handed_over` by an earlier broker replace the saved ones.
+    pub fn new(config: &Config, handed_over: Option<Vec<SavedTopic>>) -> Result<Self, StartError> {
         let address = SocketAddr::new(config.host, config.port);
         let state = config.state_dir.as_ref().map(|folder| TopicsFile::open(folder, address));
         let (file, saved) = state.transpose()?.unzip();
-        let saved = saved.unwrap_or_default();
+        let saved = handed_over.or(saved).unwrap_or_default();
 
         let all = config.topics.iter().chain(saved.iter().map(|saved| &*saved.topic));
         let mut opening = Self { file, ..Self::price(config, all) };

@@ -41,7 +41,7 @@ pub enum SavedTopicsError {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct SavedTopic {
+pub(crate) struct SavedTopic {
     pub topic: Arc<TopicConfig>,
     /// The share that it had. It keeps that if there is no calibration to work one out from.
     pub share: f64,

@@ -10,7 +10,6 @@ use tempo_core::time::Nanos;
 use super::pacer::Pacer;
 use super::parcel::Parcel;
 use super::rules::{self, Demand};
-use crate::config::WhenSlow;
 use crate::connection::Connection;
 use crate::job::{Context, MAX_TRANSFER, cost};
 use crate::outbound::{LaneRules, Mark, flush};
@@ -61,12 +60,7 @@ impl Courier {
         cx: &Context,
     ) {
         let (topic, limits, mut topics) = (cx.topic, cx.limits(), cx.topics());
-        let mut lane = LaneRules {
-            term,
-            ended: topics.end_of(term),
-            share_percent: topic.scheduled.share().as_percent(),
-            drops_oldest: topic.when_slow == WhenSlow::DropOldest,
-        };
+        let mut lane = LaneRules::of(topic, term, topics.end_of(term));
         let short_of_memory = cx.hub.buffers.is_exhausted();
         self.breadth = self.breadth.max(parcels.len());
         let mut footprint = publisher.footprint.lock();

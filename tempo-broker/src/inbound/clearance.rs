@@ -19,6 +19,17 @@ impl Clearance {
         self.max_payload.load(Relaxed) as usize
     }
 
+    pub fn limits(&self) -> FrameLimits {
+        let max_control_line = self.max_control_line.load(Relaxed) as usize;
+        FrameLimits { max_payload: self.max_payload(), max_control_line }
+    }
+
+    /// Goes on with the `limits` that an earlier broker had given it.
+    pub fn restore(&self, limits: FrameLimits) {
+        self.max_payload.store(limits.max_payload as u32, Relaxed);
+        self.max_control_line.store(limits.max_control_line as u32, Relaxed);
+    }
+
     /// Raises it to validated `limits`, and returns it. Only its acceptor may, and then its reader.
     #[inline]
     pub fn raise_to(&self, limits: &Limits) -> FrameLimits {

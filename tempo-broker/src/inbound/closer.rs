@@ -20,7 +20,7 @@ const LINGER: Nanos = 500_000_000;
 const SLOW_LINGER: Nanos = 3_000_000_000;
 
 pub(super) struct Closer {
-    cause: Cause,
+    pub cause: Cause,
     /// Whether the client has closed its side.
     has_left: bool,
     /// Whether it had a backlog, and so may need long for what the kernel still holds.

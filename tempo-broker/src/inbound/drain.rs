@@ -92,8 +92,7 @@ impl Drain {
             let mut router =
                 Router::new(&self.publisher, run.options, self.term, None, &mut scratch.desk, cx);
             while self.slot.messages > 0 && !cx.is_over() {
-                let message = protocol::usual_publish(input, &FrameLimits::NONE)
-                    .unwrap_or_else(|| unusual(input));
+                let message = first_message(input);
                 let granted = &input[..input.len().min(message.len() * self.slot.messages)];
                 let messages = router.publish(&message, granted, cx);
                 self.slot.messages -= messages;
@@ -113,10 +112,19 @@ impl Drain {
         Next::Wait
     }
 
+    /// Takes out all that is queued, and says whose it is.
+    pub fn hand_over(&mut self) -> (u64, Vec<(Term, Vec<u8>)>) {
+        let term = self.term;
+        (self.publisher.id(), self.take_runs().map(|run| (term, run.frames.to_vec())).collect())
+    }
+
+    fn take_runs(&mut self) -> impl Iterator<Item = Run> {
+        self.run.take().into_iter().chain(std::iter::from_fn(|| self.flow.pop()))
+    }
+
     /// Drops and counts all that is queued.
     fn abandon(&mut self, cx: &Context) -> Next {
-        let runs = self.run.take().into_iter().chain(std::iter::from_fn(|| self.flow.pop()));
-        let dropped: usize = runs.map(|run| run.messages).sum();
+        let dropped: usize = self.take_runs().map(|run| run.messages).sum();
         if dropped > 0 {
             cx.topic.count_shed(dropped);
             let (client, topic) = (&self.publisher, &*cx.topic.name);
@@ -125,6 +133,12 @@ impl Drain {
         }
         Next::Wait
     }
+}
+
+/// The message with which a run, or the rest of one, begins.
+#[inline(always)]
+pub(super) fn first_message(input: &[u8]) -> Publish<'_> {
+    protocol::usual_publish(input, &FrameLimits::NONE).unwrap_or_else(|| unusual(input))
 }
 
 #[cold]

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tempo_core::time::Nanos;
 
+use super::drain::first_message;
 use super::outlet::{Leash, Outlet};
 use super::succession::Succession;
 use crate::budget::Lease;
 use crate::connection::Connection;
 use crate::hub::Hub;
-use crate::job::{Context, cost};
+use crate::job::{Context, Task, cost};
 use crate::protocol::{Options, Publish};
 use crate::topics::{Class, Table, Term};
 
@@ -202,6 +203,28 @@ impl Flows {
             cx.spend(self.outlets.len() * cost::LOOKUP);
             self.outlets.values().any(|outlet| outlet.might_match(pattern))
         }
+    }
+
+    /// The frames that no drain has yet, and the number of PINGs that wait. It wakes the drains.
+    pub fn hand_over(&self, wake: impl Fn(&Task)) -> (Vec<(Term, Vec<u8>)>, usize) {
+        let mut unqueued = Vec::new();
+        for (&term, outlet) in &self.outlets {
+            wake(&outlet.drain);
+            unqueued.extend(outlet.unqueued().map(|frames| (term, frames.to_vec())));
+        }
+        (unqueued, self.pings.len())
+    }
+
+    /// Queues a run that an earlier broker had accepted, by the topics as they are now.
+    pub fn resume(&mut self, mut run: &[u8], publisher: &Arc<Connection>, cx: &mut Context) {
+        while !run.is_empty() {
+            let message = first_message(run);
+            let frames = message.with_repeats(run, usize::MAX);
+            let class = cx.topics().classify(message.subject, cx.now);
+            self.stage(class, &message, frames, publisher, cx);
+            run = &run[frames.len()..];
+        }
+        self.hurry();
     }
 
     pub fn has_room_for_ping(&self) -> bool {

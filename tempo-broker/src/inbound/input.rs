@@ -260,6 +260,21 @@ impl Input {
         });
     }
 
+    /// What has been read and not applied.
+    pub fn unapplied(&self) -> &[u8] {
+        match &self.carry {
+            Carry::Partial { bytes, .. } => bytes,
+            Carry::Unread { buffer, start } => &buffer[*start..],
+        }
+    }
+
+    /// Begins with `bytes`, ahead of what is in the socket.
+    pub fn begin_with(&mut self, bytes: Vec<u8>, cx: &Context) {
+        if !bytes.is_empty() {
+            self.carry = Carry::Unread { buffer: cx.hub.buffers.hold(bytes), start: 0 };
+        }
+    }
+
     pub fn discard(&mut self) {
         self.carry = NOTHING;
         self.lease.resize(0);

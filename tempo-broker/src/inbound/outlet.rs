@@ -42,7 +42,7 @@ impl Leash {
 
 pub(super) struct Outlet {
     flow: Arc<Flow<Run>>,
-    drain: Task,
+    pub drain: Task,
     /// Whether the drain has to be left asleep, because flows of earlier terms go first.
     is_held: bool,
     /// Frames that are not in a run yet.
@@ -87,6 +87,11 @@ impl Outlet {
 
     pub fn staged_bytes(&self) -> usize {
         self.staged.len()
+    }
+
+    /// The frames that are not in the flow yet.
+    pub fn unqueued(&self) -> impl Iterator<Item = &[u8]> {
+        self.refused.iter().map(|run| &run.frames[..]).chain([&self.staged[..]])
     }
 
     pub fn has_refused(&self) -> bool {

@@ -1,5 +1,7 @@
 //! The job of reading one connection, from its greeting until it is closed.
 
+mod handover;
+
 use std::mem;
 use std::sync::Arc;
 
@@ -102,6 +104,10 @@ impl Reader {
         if let Some(at) = cx.hub.shutdown.lame_duck.turn_of(self.session.connection.slot) {
             self.send_away(at, cx);
         }
+        if let Some(began) = cx.hub.shutdown.handover_began().filter(|_| self.input.socket.is_tls())
+        {
+            self.finish_from(began, Cause::Restart, cx);
+        }
         let has_room = self.session.flows.retry_refused(cx);
         if !self.session.tidy(cx) {
             return Next::Again;
@@ -187,12 +193,16 @@ impl Reader {
         if options.protocol > 0 && !mem::replace(&mut self.knows_of_lame_duck, true) {
             courier.send_after_all(connection, &connection.farewell(&cx.hub.info), cx);
         }
+        self.finish_from(at, Cause::LameDuck, cx);
+    }
+
+    fn finish_from(&mut self, at: Nanos, cause: Cause, cx: &mut Context) {
         // What it has sent is read first, unless it never pauses.
         let at = if self.has_input() { at + MAX_INTAKE } else { at };
-        if cx.now >= at {
-            self.stage = Stage::Finishing(Cause::LameDuck, None);
-        } else {
+        if cx.now < at {
             cx.wake_at(at);
+        } else if self.is_reading() {
+            self.stage = Stage::Finishing(cause, None);
         }
     }
 

@@ -26,7 +26,7 @@ const MAX_NAME: usize = 64;
 pub(super) struct Session {
     pub connection: Arc<Connection>,
     pub options: Options,
-    has_connected: bool,
+    pub has_connected: bool,
     was_denied: bool,
     has_ponged: bool,
     pub subscriptions: Subscriptions,

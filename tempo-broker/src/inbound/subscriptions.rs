@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
+use serde_bytes::ByteBuf;
 use tempo_core::rcu::{self, Pin};
 
 use crate::access::Review;
 use crate::budget::Lease;
 use crate::connection::Connection;
 use crate::dispatch::Courier;
+use crate::handover::format;
 use crate::hub::{Hub, Subscription};
 use crate::job::{Context, cost};
 use crate::protocol::reply;
@@ -71,10 +73,53 @@ impl Subscriptions {
         if hub.subscription_memory.is_exhausted() && memory > ALWAYS_ALLOWED {
             return Err(reply::MAX_SUBSCRIPTIONS);
         }
+        self.insert(owner, pattern, queue, sid, cx).map(drop).ok_or(reply::INVALID_SUBJECT)
+    }
+
+    /// Those that are not spent, oldest first.
+    pub fn hand_over(&self) -> Vec<format::Subscription> {
+        let mut all = Vec::from_iter(self.by_sid.values().filter(|it| !it.is_spent()));
+        all.sort_unstable_by_key(|it| it.serial());
+        let describe = |it: &Arc<Subscription>| {
+            let (delivered, limit) = it.progress();
+            let [pattern, sid] = [it.pattern(), &it.sid].map(ByteBuf::from);
+            format::Subscription {
+                pattern,
+                queue: it.queue().map(ByteBuf::from),
+                sid,
+                delivered,
+                limit,
+            }
+        };
+        all.into_iter().map(describe).collect()
+    }
+
+    /// Takes on one of an earlier broker's, whatever the limits are now.
+    pub fn resume(
+        &mut self,
+        owner: &Arc<Connection>,
+        old: &format::Subscription,
+        cx: &mut Context,
+    ) {
+        let queue = old.queue.as_ref().map(|queue| &queue[..]);
+        if let Some(new) = self.insert(owner, &old.pattern, queue, &old.sid, cx) {
+            new.count(old.delivered as usize);
+            old.limit.into_iter().for_each(|limit| new.set_limit(limit));
+        }
+    }
+
+    fn insert(
+        &mut self,
+        owner: &Arc<Connection>,
+        pattern: &[u8],
+        queue: Option<&[u8]>,
+        sid: &[u8],
+        cx: &mut Context,
+    ) -> Option<Arc<Subscription>> {
+        let hub = cx.hub;
         let new = cx.as_unreserved(|| {
             hub.subscriptions.subscribe(Arc::clone(owner), pattern, queue, sid, &rcu::pin())
-        });
-        let new = new.ok_or(reply::INVALID_SUBJECT)?;
+        })?;
         if let Some(pass) = &owner.pass {
             // If a reload has just forbidden it, the next review removes it.
             cx.as_unreserved(|| pass.approve(&new, hub, &rcu::pin()));
@@ -82,9 +127,9 @@ impl Subscriptions {
         if let Some(activity) = owner.activity() {
             activity.subscribed(&new, cx.now);
         }
-        self.memory.resize(memory);
-        self.by_sid.insert(sid.into(), new);
-        Ok(())
+        self.memory.resize(self.memory.bytes() + new.memory());
+        self.by_sid.insert(sid.into(), Arc::clone(&new));
+        Some(new)
     }
 
     /// Ends `subscription` after `max` messages in all, or now.

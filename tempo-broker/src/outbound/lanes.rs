@@ -9,7 +9,8 @@ use std::mem;
 
 use super::chunk::Chunk;
 use super::fences::{Fences, Ticket};
-use crate::topics::{Generation, Predecessors, Term, TopicId};
+use crate::config::WhenSlow;
+use crate::topics::{Generation, Predecessors, Term, Topic, TopicId};
 
 /// More than two writes take, so the subscriber is behind, and a copy delays nothing.
 const LONG_BACKLOG: usize = 640 << 10;
@@ -22,6 +23,13 @@ pub(crate) struct LaneRules {
     pub ended: Option<Generation>,
     pub share_percent: f64,
     pub drops_oldest: bool,
+}
+
+impl LaneRules {
+    pub fn of(topic: &Topic, term: Term, ended: Option<Generation>) -> Self {
+        let share_percent = topic.scheduled.share().as_percent();
+        Self { term, ended, share_percent, drops_oldest: topic.when_slow == WhenSlow::DropOldest }
+    }
 }
 
 #[derive(Default)]
@@ -70,6 +78,11 @@ impl Lanes {
 
     pub fn memory(&self) -> usize {
         self.memory
+    }
+
+    /// Whether any chunk is of a term that has ended.
+    pub fn is_between_terms(&self) -> bool {
+        self.handover.is_some()
     }
 
     pub fn bytes_in(&self, topic: TopicId) -> usize {

@@ -13,7 +13,7 @@ pub(crate) use chunk::Chunk;
 pub(crate) use fences::Ticket;
 pub(crate) use lanes::LaneRules;
 pub(crate) use line::{Line, Place};
-pub(crate) use outbox::{Backlog, Mark, Outbox};
+pub(crate) use outbox::{Backlog, Mark, Outbox, Spot};
 pub(crate) use writer::{Writer, WriterOnDuty, call_writer, flush};
 
 #[cfg(test)]

@@ -62,6 +62,13 @@ enum Mix {
 #[derive(Clone, Copy)]
 pub(crate) struct Mark(u64);
 
+/// Where a chunk waits.
+pub(crate) enum Spot {
+    Wire(TopicId),
+    Lane(TopicId),
+    Fence,
+}
+
 /// How far behind a subscriber is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backlog {
@@ -310,6 +317,34 @@ impl Outbox {
         let first = lanes.next();
         let light = lanes.filter(|&topic| self.lanes.bytes_in(topic) < LIGHT_LANE);
         first.into_iter().chain(light).find(|&topic| window.is_open_for(topic))
+    }
+
+    // Handing over.
+
+    /// Takes everything out, in an order in which it may be written. No turn may be in progress.
+    pub fn hand_over(&mut self) -> Vec<(Spot, Chunk)> {
+        let settled = self.wire.take().map(Wire::into_chunks).unwrap_or_default();
+        let mut all =
+            Vec::from_iter(settled.into_iter().map(|(it, chunk)| (Spot::Wire(it), chunk)));
+        loop {
+            // Terms are not handed over, so the order that they demand is settled now.
+            let settles = self.lanes.is_between_terms();
+            if let Some(frames) = self.fences.take_due() {
+                let spot = if settles { Spot::Wire(TopicId::UNRESERVED) } else { Spot::Fence };
+                all.push((spot, Chunk::control(frames)));
+                continue;
+            }
+            let Some(topic) = self.lanes.in_order().next() else { return all };
+            let spot = if settles { Spot::Wire(topic) } else { Spot::Lane(topic) };
+            all.extend(self.lanes.pop(topic, &mut self.fences).map(|chunk| (spot, chunk)));
+        }
+    }
+
+    /// Puts `chunk` straight onto the wire, where nothing overtakes it. No write may be in progress.
+    pub fn settle(&mut self, topic: TopicId, chunk: Chunk) {
+        let wire = self.wire.as_mut().expect("nobody is writing");
+        wire.push(topic, chunk);
+        (self.wire_bytes, self.wire_memory) = (wire.bytes(), wire.memory());
     }
 
     // Closing.

@@ -70,7 +70,12 @@ impl Wire {
     pub fn slices(&self, mut limit: usize) -> SmallVec<[IoSlice<'_>; 32]> {
         let mut skip = self.offset;
         let mut slices = SmallVec::new();
-        for part in self.chunks.iter().flat_map(|(_, chunk)| [&chunk.own[..], &chunk.shared]) {
+        for part in self
+            .chunks
+            .iter()
+            .take(MAX_CHUNKS)
+            .flat_map(|(_, chunk)| [&chunk.own[..], &chunk.shared])
+        {
             let unwritten = part.get(skip..).unwrap_or_default();
             let slice = &unwritten[..unwritten.len().min(limit)];
             skip = skip.saturating_sub(part.len());
@@ -101,6 +106,16 @@ impl Wire {
         }
         self.chunks = VecDeque::new();
         sent
+    }
+
+    /// What is left to write.
+    pub(super) fn into_chunks(mut self) -> VecDeque<(TopicId, Chunk)> {
+        if let Some((_, first)) = self.chunks.front_mut() {
+            let of_own = self.offset.min(first.own.len());
+            first.own.drain(..of_own);
+            first.shared = first.shared.slice(self.offset - of_own..);
+        }
+        self.chunks
     }
 
     /// Gives up on the rest: adds it to `lost`, and returns what of the first chunk did get out.

@@ -9,7 +9,7 @@ use super::violation::Violation;
 const UNUSED_TEXT_FIELDS: [&str; 6] = ["user", "pass", "auth_token", "nkey", "sig", "jwt"];
 
 /// How a client wants to be treated. The default holds until its first `CONNECT`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     /// Acknowledge each operation with `+OK`.
     pub verbose: bool,

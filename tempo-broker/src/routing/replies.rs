@@ -8,9 +8,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::quality::RandomState;
+use foldhash::quality::FixedState;
 use tempo_core::time::Nanos;
 
+use crate::handover::format;
 use crate::subject;
 use crate::topics::TopicId;
 
@@ -24,7 +25,8 @@ const LIFETIME: Nanos = 120_000_000_000;
 pub(crate) struct Replies {
     /// Made at the first request.
     buckets: OnceLock<Box<[Bucket]>>,
-    hasher: RandomState,
+    /// Random, unless an earlier broker's cache was taken over.
+    seed: OnceLock<u64>,
 }
 
 #[derive(Default)]
@@ -42,10 +44,8 @@ impl Replies {
     /// Notes that replies to `subject` belong to `topic`. The socket that carries the request to
     /// its responder orders this before their lookup.
     pub fn expect(&self, subject: &[u8], topic: TopicId, now: Nanos) {
-        let buckets =
-            self.buckets.get_or_init(|| (0..BUCKETS).map(|_| Bucket::default()).collect());
-        let hash = self.hasher.hash_one(subject);
-        let bucket = &buckets[hash as usize % BUCKETS];
+        let hash = self.hash(subject);
+        let bucket = &self.buckets()[hash as usize % BUCKETS];
         let slot = bucket.find(hash).map_or_else(|| bucket.oldest(), |(slot, _)| slot);
         slot.entry.store(hash >> 32 << 32 | u64::from(topic.0), Relaxed);
         slot.expires.store(now + LIFETIME, Relaxed);
@@ -55,7 +55,7 @@ impl Replies {
     #[inline]
     pub fn topic_of(&self, subject: &[u8], now: Nanos) -> Option<TopicId> {
         let buckets = self.buckets.get()?;
-        let hash = self.hasher.hash_one(subject);
+        let hash = self.hash(subject);
         let (slot, topic) = buckets[hash as usize % BUCKETS].find(hash)?;
         (now < slot.expires.load(Relaxed)).then(|| {
             // A stream of replies must stay in one topic, or later ones could overtake. But a subject
@@ -65,6 +65,46 @@ impl Replies {
             }
             topic
         })
+    }
+}
+
+impl Replies {
+    pub fn hand_over(
+        &self,
+        index: impl Fn(TopicId) -> Option<usize>,
+        now: Nanos,
+    ) -> format::Replies {
+        let slots = self.buckets.get().into_iter().flatten().flat_map(|bucket| &bucket.0);
+        let slots = slots.enumerate().filter_map(|(place, slot)| {
+            let (entry, left) =
+                (slot.entry.load(Relaxed), slot.expires.load(Relaxed).checked_sub(now)?);
+            Some((place, (entry >> 32) as u32, index(TopicId(entry as u32))?, left))
+        });
+        format::Replies { seed: self.seed(), slots: slots.collect() }
+    }
+
+    /// Call it before any other use.
+    pub fn resume(&self, earlier: format::Replies, id: impl Fn(usize) -> TopicId, now: Nanos) {
+        self.seed.get_or_init(|| earlier.seed);
+        for (place, hash, topic, left) in earlier.slots {
+            let slot = &self.buckets()[place / WAYS].0[place % WAYS];
+            slot.entry.store(u64::from(hash) << 32 | u64::from(id(topic).0), Relaxed);
+            slot.expires.store(now + left, Relaxed);
+        }
+    }
+
+    fn buckets(&self) -> &[Bucket] {
+        self.buckets.get_or_init(|| (0..BUCKETS).map(|_| Bucket::default()).collect())
+    }
+
+    #[inline]
+    fn hash(&self, subject: &[u8]) -> u64 {
+        FixedState::with_seed(self.seed()).hash_one(subject)
+    }
+
+    #[inline]
+    fn seed(&self) -> u64 {
+        *self.seed.get_or_init(|| fastrand::u64(..))
     }
 }
 

@@ -93,7 +93,9 @@ impl TopicStats {
 }
 
 /// Why copies were dropped or a connection was closed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Cause {
     /// A backlog was full, and its topic drops the oldest.
@@ -116,6 +118,8 @@ pub enum Cause {
     ClientLeft,
     /// The broker sent a client away, in lame-duck mode.
     LameDuck,
+    /// The client could not stay through a restart in place, as one on TLS cannot.
+    Restart,
     /// The broker shut down.
     Shutdown,
 }
@@ -133,6 +137,7 @@ impl fmt::Display for Cause {
             Self::LoginRevoked => "login revoked",
             Self::ClientLeft => "client left",
             Self::LameDuck => "lame-duck mode",
+            Self::Restart => "restart",
             Self::Shutdown => "shutdown",
         })
     }

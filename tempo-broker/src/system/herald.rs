@@ -23,20 +23,22 @@ const RETRY: Duration = Duration::from_millis(1);
 
 /// The end at which a thread other than a worker hands messages in.
 pub(crate) struct Outgoing {
-    queue: Arc<Flow<Frame>>,
+    queue: Arc<Flow<OwnMessage>>,
     herald: Task,
     pub published: Counter,
 }
 
 /// The job of routing them.
 pub(crate) struct Herald {
-    queue: Arc<Flow<Frame>>,
+    queue: Arc<Flow<OwnMessage>>,
     publisher: Arc<Connection>,
     courier: Courier,
 }
 
 /// A `PUB`.
-struct Frame {
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct OwnMessage {
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     subject_len: usize,
     line_len: usize,
@@ -56,8 +58,16 @@ impl Outgoing {
     }
 
     pub fn publish(&self, subject: &[u8], payload: &[u8], only_for: Option<u64>, hub: &Hub) {
-        let mut frame = Frame::new(subject, payload, only_for);
-        let weight = frame.bytes.len() + size_of::<Frame>();
+        self.queue(OwnMessage::new(subject, payload, only_for), hub);
+    }
+
+    /// Takes out those that have not been routed.
+    pub fn hand_over(&self) -> Vec<OwnMessage> {
+        std::iter::from_fn(|| self.queue.pop()).collect()
+    }
+
+    pub fn queue(&self, mut frame: OwnMessage, hub: &Hub) {
+        let weight = frame.bytes.len() + size_of::<OwnMessage>();
         self.published.add(1);
         hub.shutdown.source_began();
         while let Err(refused) = self.queue.push(frame, weight) {
@@ -87,7 +97,7 @@ impl Herald {
         self.courier.conclude(next, false, cx)
     }
 
-    fn route(&mut self, frame: &Frame, scratch: &mut Scratch, cx: &mut Context) {
+    fn route(&mut self, frame: &OwnMessage, scratch: &mut Scratch, cx: &mut Context) {
         let (message, mut intake) = (frame.message(), Intake::default());
         intake.add(&message, 1, false);
         cx.topic.count_received(&intake, &self.publisher, cx.now);
@@ -101,7 +111,7 @@ impl Herald {
     }
 }
 
-impl Frame {
+impl OwnMessage {
     const VERB: &[u8] = b"PUB ";
 
     fn new(subject: &[u8], payload: &[u8], only_for: Option<u64>) -> Self {

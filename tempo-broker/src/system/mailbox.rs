@@ -24,6 +24,7 @@ const BUSY: &str = r#"{"admitted":false,"error":"busy","reason":"too many reques
 const TOO_LARGE: &str =
     r#"{"admitted":false,"error":"too_large","reason":"a request must be under 512 KiB"}"#;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Request {
     pub subject: Vec<u8>,
     pub reply: Option<Vec<u8>>,
@@ -106,6 +107,21 @@ impl Mailbox {
     pub fn interrupt(&self) {
         self.is_interrupted.store(true, Release);
         self.ring();
+    }
+
+    /// Takes out the requests that wait, each with its tray.
+    pub fn hand_over(&self) -> Vec<(usize, Request)> {
+        let trays = self.trays.iter().enumerate();
+        trays
+            .flat_map(|(place, tray)| std::iter::from_fn(move || Some((place, tray.pop()?))))
+            .collect()
+    }
+
+    pub fn resume(&self, requests: Vec<(usize, Request)>) {
+        for (place, request) in requests {
+            // They fitted before, and what weighs nothing always does.
+            _ = self.trays[place % TRAYS].push(request, 0);
+        }
     }
 
     fn ring(&self) {

@@ -3,7 +3,7 @@
 mod herald;
 mod mailbox;
 
-pub(crate) use herald::{Herald, Outgoing};
+pub(crate) use herald::{Herald, Outgoing, OwnMessage};
 pub(crate) use mailbox::{Mailbox, Request};
 
 use crate::connection::Connection;

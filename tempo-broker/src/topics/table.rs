@@ -83,6 +83,16 @@ impl Table {
         self.topics[1..].iter().filter(|topic| !topic.is_removed)
     }
 
+    /// Unreserved traffic, and then the reserved topics.
+    pub fn present(&self) -> impl Iterator<Item = &Topic> {
+        self.topics.iter().filter(|topic| !topic.is_removed)
+    }
+
+    /// Their names and subjects.
+    pub fn outline(&self) -> Vec<(String, Vec<String>)> {
+        self.present().map(|topic| (topic.name.to_string(), topic.subjects.to_vec())).collect()
+    }
+
     #[inline]
     pub fn has_reserved(&self) -> bool {
         !self.patterns.is_empty()

@@ -7,6 +7,7 @@ use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
 use super::socket::End;
+use crate::handover::format::WebSocket;
 use crate::job::cost;
 
 /// Twice the largest `max_payload`, since a client may put several messages in a frame.
@@ -63,6 +64,17 @@ pub(super) struct Close {
 }
 
 impl Deframer {
+    pub fn hand_over(&self, state: &mut WebSocket) {
+        (state.partial, state.is_in_message) = (self.partial.clone().into(), self.is_in_message);
+        state.frame = self.frame.as_ref().map(|it| (it.opcode.into(), it.mask, it.left));
+    }
+
+    pub fn resume(state: &WebSocket) -> Self {
+        let frame =
+            state.frame.map(|(opcode, mask, left)| Frame { opcode: opcode.into(), mask, left });
+        Self { partial: state.partial.to_vec(), frame, is_in_message: state.is_in_message }
+    }
+
     pub fn unwrap(&mut self, input: &mut [u8]) -> Found {
         let mut found = Found::default();
         found.close = self.unwrap_into(input, &mut found).err();

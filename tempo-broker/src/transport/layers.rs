@@ -14,6 +14,7 @@ use super::socket::{End, Received, read_plain};
 use super::tls::{Decrypter, Tls};
 use super::upgrade::{self, Upgrade};
 use crate::budget::{Budget, Lease};
+use crate::handover::format::WebSocket;
 use crate::protocol::reply;
 
 /// Locks are taken in the order of the fields. The two halves share only `tls`, a record at a time.
@@ -45,6 +46,37 @@ impl Layers {
             plain_greeting: Mutex::new(None),
             owes_answer: AtomicBool::new(false),
         }
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// The state of a WebSocket that has no TLS below it.
+    pub fn hand_over(&self) -> WebSocket {
+        let receiver = self.receiver.lock();
+        let request = receiver.upgrade.as_ref().map(|upgrade| upgrade.request.clone().into());
+        let mut state = WebSocket { request, has_ended: receiver.end.is_some(), ..<_>::default() };
+        receiver.deframer.iter().for_each(|deframer| deframer.hand_over(&mut state));
+        self.sender.lock().hand_over(&mut state);
+        state
+    }
+
+    pub fn resume(state: WebSocket, mut upgrade: Upgrade, buffers: &Arc<Budget>) -> Self {
+        let mut layers = Self::new(None, None, buffers);
+        let receiver = layers.receiver.get_mut();
+        match &state.request {
+            Some(request) => {
+                upgrade.request = request.to_vec();
+                receiver.upgrade = Some(upgrade);
+            }
+            None => receiver.deframer = Some(Deframer::resume(&state)),
+        }
+        receiver.end = state.has_ended.then_some(End::Left);
+        layers.sender.get_mut().resume(state);
+        // If it owes none, the first read finds that out.
+        *layers.owes_answer.get_mut() = true;
+        layers
     }
 
     pub fn greet_in_plain(&self, greeting: Vec<u8>) {

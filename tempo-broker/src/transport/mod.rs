@@ -21,6 +21,7 @@ pub(crate) use self::tls::Certificates;
 use self::upgrade::Upgrade;
 use crate::budget::Budget;
 use crate::config::{Config, ConfigError};
+use crate::handover::format::WebSocket;
 use crate::protocol::{Security, reply};
 
 /// What the clients of one port speak.
@@ -65,6 +66,22 @@ impl Transport {
             (SocketAddr::new(websocket.host.unwrap_or(config.host), websocket.port), transport)
         }));
         Ok(ports)
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.certificates.is_some()
+    }
+
+    /// Readies a connection of an earlier broker, whose `port` this one may no longer have.
+    pub fn resume(
+        port: Option<&Self>,
+        tcp: TcpStream,
+        websocket: Option<WebSocket>,
+        buffers: &Arc<Budget>,
+    ) -> Socket {
+        let origins = || port.and_then(|port| port.origins.clone()).unwrap_or_default();
+        let layers = websocket.map(|state| Layers::resume(state, Upgrade::new(origins()), buffers));
+        Socket::new(tcp, layers.map(Box::new))
     }
 
     pub fn is_websocket(&self) -> bool {

@@ -16,6 +16,7 @@ use super::frames;
 use super::socket::write_plain;
 use super::tls::{MAX_PLAINTEXT, Tls};
 use crate::budget::Lease;
+use crate::handover::format::WebSocket;
 use crate::job::cost;
 
 /// With a frame's header, this fills one TLS record.
@@ -57,6 +58,21 @@ impl Sender {
             is_over: false,
             lease,
         }
+    }
+
+    pub fn hand_over(&self, state: &mut WebSocket) {
+        (state.unsent, state.unreported) = (self.unsent.clone().into(), self.unreported);
+        state.pieces = self.pieces.iter().map(|&(end, len)| (end - self.position, len)).collect();
+        (state.close_code, state.pong) =
+            (self.close_code.map(u16::from), self.pong.clone().map(Into::into));
+    }
+
+    pub fn resume(&mut self, state: WebSocket) {
+        (self.unsent, self.unreported) = (state.unsent.into_vec(), state.unreported);
+        self.pieces = state.pieces.into();
+        self.close_code = state.close_code.map(CloseCode::from);
+        self.pong = state.pong.map(|body| body.into_vec());
+        self.lease.resize(self.unsent.capacity());
     }
 
     /// Adds bytes of the transport's own, outside any frame.

@@ -6,6 +6,7 @@ use std::net::Shutdown;
 use mio::net::TcpStream;
 
 use super::layers::Layers;
+use crate::handover::format::WebSocket;
 use crate::job::cost;
 
 /// It never blocks. One worker may read it while another writes.
@@ -38,6 +39,15 @@ pub(crate) enum End {
 impl Socket {
     pub(super) fn new(tcp: TcpStream, layers: Option<Box<Layers>>) -> Self {
         Self { tcp, layers }
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.layers.as_ref().is_some_and(|layers| layers.is_tls())
+    }
+
+    /// What lies between the socket and the protocol, if that is not [TLS](Self::is_tls).
+    pub fn hand_over(&self) -> Option<WebSocket> {
+        self.layers.as_ref().map(|layers| layers.hand_over())
     }
 
     pub fn is_plain(&self) -> bool {

@@ -22,7 +22,7 @@ const TOO_LARGE: Refusal = Refusal(
 
 pub(super) struct Upgrade {
     origins: Arc<[String]>,
-    request: Vec<u8>,
+    pub request: Vec<u8>,
 }
 
 #[derive(Debug, thiserror::Error)]

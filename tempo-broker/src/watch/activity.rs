@@ -71,6 +71,12 @@ impl Activity {
         (notes.lang, notes.version) = labels;
     }
 
+    /// Its language and its version.
+    pub fn labels(&self) -> (Option<String>, Option<String>) {
+        let notes = self.notes.lock();
+        (notes.lang.as_deref().map(String::from), notes.version.as_deref().map(String::from))
+    }
+
     pub fn published(&self, intake: &Intake, topic: TopicId, now: Nanos) {
         if intake.messages > 0 {
             self.in_msgs.add(intake.messages);

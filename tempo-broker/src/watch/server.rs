@@ -35,18 +35,19 @@ const RETRY: Duration = Duration::from_millis(100);
 /// Dropping it closes the port.
 pub(crate) struct Monitor {
     pub address: SocketAddr,
+    listener: net::TcpListener,
     running: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
 }
 
 impl Monitor {
     pub fn start(
-        address: SocketAddr,
+        listener: net::TcpListener,
         hub: Arc<Hub>,
         control: Observer,
         clients_address: SocketAddr,
         workers: usize,
     ) -> io::Result<Self> {
-        let listener = net::TcpListener::bind(address)?;
+        let kept = listener.try_clone()?;
         let (address, started) = (listener.local_addr()?, time::now());
         let (cpu, overview) = (CpuMeter::new(started).into(), Default::default());
         let view = View { hub, control, clients_address, address, workers, started, cpu, overview };
@@ -69,7 +70,12 @@ impl Monitor {
             let _ = report.send(served);
         })?;
         outcome.recv().map_err(io::Error::other)??;
-        Ok(Self { address, running: Some((stop, thread)) })
+        Ok(Self { address, listener: kept, running: Some((stop, thread)) })
+    }
+
+    /// Stops serving, and leaves the port open.
+    pub fn into_listener(self) -> io::Result<net::TcpListener> {
+        self.listener.try_clone()
     }
 }
 

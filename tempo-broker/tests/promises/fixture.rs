@@ -8,7 +8,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tempo_broker::{Broker, Cause, Config, Limits, ReloadError, Stats, TopicConfig, TopicStats};
+use tempo_broker::{
+    Broker, Cause, Config, Handover, Limits, ReloadError, Stats, TopicConfig, TopicStats,
+};
 
 use crate::carrier::Stream;
 use crate::client::{Client, Ledger, dial};
@@ -112,6 +114,14 @@ impl Fixture {
 
     pub fn try_reload(&self, config: &Config) -> Result<(), ReloadError> {
         self.broker.reload(config)
+    }
+
+    /// Hands over, by way of the stored format, to a broker with `config`. The figures start anew.
+    pub fn restart(self, config: &Config) -> Self {
+        let (handover, mut stored) = (self.broker.hand_over(), Vec::new());
+        handover.write(&mut stored).unwrap();
+        let handover = Handover::read(&stored[..], handover.into_sockets()).unwrap();
+        Self { broker: Broker::resume(config.clone(), handover).unwrap(), ..self }
     }
 
     pub fn stats(&self) -> Stats {

@@ -8,6 +8,7 @@ mod caps;
 mod carrier;
 mod client;
 mod fixture;
+mod handover;
 mod limits;
 mod live_changes;
 mod memory;

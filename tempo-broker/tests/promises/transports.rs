@@ -178,3 +178,16 @@ every_way!(
     shutdown_delivers_the_backlog,
     a_publisher_that_leaves_at_once_is_still_heard
 );
+
+#[test]
+fn a_hand_over_flushes_and_closes_the_clients_on_tls() {
+    let mut config = config(&[]);
+    config.limits.shutdown_deadline = PATIENCE;
+    let bed = Bed::start(Way::Tls, config.clone());
+    let (mut publisher, mut subscriber) = (bed.client(), bed.subscriber("a"));
+    publisher.publish_bulk("a", 8 * PER_MIB);
+    publisher.flush();
+    let got = thread::spawn(move || numbers(&subscriber.until_closed()));
+    assert_eq!(bed.fixture.restart(&config).stats().connections, 0);
+    assert_eq!(got.join().unwrap(), Vec::from_iter(0..8 * PER_MIB));
+}
