@@ -22,6 +22,7 @@ enum Command {
     Request(cli::Request),
     Calibrate(calibrate::Calibrate),
     Topic(cli::Topic),
+    Restart(cli::Restart),
     Plan(cli::Plan),
     Bench(bench::Bench),
 }
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         Command::Request(command) => command.run(),
         Command::Calibrate(command) => command.run(),
         Command::Topic(command) => command.run(),
+        Command::Restart(command) => command.run(),
         Command::Plan(command) => command.run(),
         Command::Bench(command) => command.run(),
     };

@@ -1,9 +1,13 @@
 //! Runs a command that receives messages, on the official NATS client.
 
 use std::error::Error;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use async_nats::{Client, ConnectErrorKind, Event};
+use async_nats::{Client, ConnectErrorKind, Event, RequestErrorKind};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tempo_broker::Verdict;
 use tokio::sync::mpsc;
 
 use super::arguments::Server;
@@ -70,6 +74,32 @@ async fn watch(server: &Server, mut events: mpsc::UnboundedReceiver<Event>) -> R
         }
     }
     bail!("the connection to {server} was closed")
+}
+
+/// Makes a request of the broker itself.
+pub async fn ask<T: DeserializeOwned>(
+    client: &Client,
+    server: &Server,
+    subject: &str,
+    body: Value,
+    timeout: Duration,
+) -> Result<T> {
+    let limit = humantime::format_duration(timeout);
+    let request = async_nats::Request::new().payload(body.to_string().into());
+    let request = request.timeout(Some(timeout));
+    let reply = client.send_request(subject.to_owned(), request).await;
+    let reply = reply.map_err(|error| match error.kind() {
+        RequestErrorKind::NoResponders => anyhow!("the broker at {server} is not Tempo"),
+        RequestErrorKind::TimedOut => anyhow!("timed out: no answer within {limit}"),
+        _ => anyhow!("{error}"),
+    })?;
+    serde_json::from_slice(&reply.payload).map_err(|error| {
+        // A request that the broker cannot take at all gets a verdict, whatever it asked.
+        match serde_json::from_slice::<Verdict>(&reply.payload) {
+            Ok(verdict) => refusal(&verdict.reason),
+            Err(_) => anyhow!("cannot understand the broker at {server}: {error}"),
+        }
+    })
 }
 
 /// The error for an `-ERR` from the broker.

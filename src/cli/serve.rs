@@ -1,7 +1,7 @@
 //! `tempo serve`.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{process, thread};
@@ -17,6 +17,7 @@ use super::log::{self, Log};
 use super::output::Output;
 use super::settings::{self, Overrides};
 use super::signals::StopSignals;
+use super::succession::{self, trial};
 use super::tls::ServerTls;
 use super::topic_table::percent;
 
@@ -54,6 +55,14 @@ pub struct Serve {
     #[arg(short = 't')]
     test: bool,
 
+    /// Say whether it could take over from a broker whose hand-over has this version, and exit
+    #[arg(long, hide = true)]
+    could_take_over: Option<u32>,
+
+    /// An address on which that broker listens
+    #[arg(long, hide = true)]
+    held: Vec<SocketAddr>,
+
     /// Log in more detail
     #[arg(short = 'D', long)]
     debug: bool,
@@ -84,6 +93,13 @@ impl Serve {
     /// Serves until a signal says to stop.
     pub fn run(self) -> Result<()> {
         let config = self.configuration()?;
+        if let Some(version) = self.could_take_over {
+            check(&config)?;
+            trial::consent(&config, version, &self.held)?;
+            let mut output = Output::stdout();
+            output.line(format_args!("{}", trial::CONSENT))?;
+            return output.flush();
+        }
         if self.test {
             return print_shares(&config);
         }
@@ -93,16 +109,26 @@ impl Serve {
 
         // First, because whoever sees the broker's ready line may signal at once.
         let mut stop = StopSignals::install().context("cannot handle signals")?;
-        let retire = stop.catch(SignalKind::user_defined2()).context("cannot handle signals")?;
-        let hangup = stop.catch(SignalKind::hangup()).context("cannot handle signals")?;
-        let broker = Broker::start(config)?;
+        let mut retire =
+            stop.catch(SignalKind::user_defined2()).context("cannot handle signals")?;
+        let mut hangup = stop.catch(SignalKind::hangup()).context("cannot handle signals")?;
+        let (mut broker, mut config) = (succession::start(config.clone())?, config);
 
-        let name = stop.wait_or(async {
-            tokio::select! {
-                end = lame_duck(&broker, retire) => end,
-                never = self.reload_at(hangup, &broker) => match never {},
-            }
-        });
+        let name = loop {
+            let mut granted = None;
+            let name = stop.wait_or(async {
+                tokio::select! {
+                    end = lame_duck(&broker, &mut retire) => end,
+                    never = self.reload_at(&mut hangup, &broker, &mut config) => match never {},
+                    request = succession::granted_request(&broker) => {
+                        granted = Some(request);
+                        "a request to restart"
+                    }
+                }
+            });
+            let Some(request) = granted else { break name };
+            broker = succession::restart(broker, request, config.clone())?;
+        };
         info!("Received {name}; delivering accepted messages (signal again to exit at once)");
         thread::spawn(move || {
             warn!("Received {}; exiting without delivering the rest", stop.wait());
@@ -112,20 +138,30 @@ impl Serve {
         Ok(())
     }
 
-    async fn reload_at(&self, mut signal: Signal, broker: &Broker) -> Infallible {
+    /// Keeps `config` as the one that is in force.
+    async fn reload_at(
+        &self,
+        signal: &mut Signal,
+        broker: &Broker,
+        config: &mut Config,
+    ) -> Infallible {
         loop {
             signal.recv().await;
             match self.reload(broker) {
-                Ok(()) => info!("Reloaded the configuration"),
+                Ok(reloaded) => {
+                    *config = reloaded;
+                    info!("Reloaded the configuration");
+                }
                 Err(why) => error!("Cannot reload, and nothing has changed: {why:#}"),
             }
         }
     }
 
-    fn reload(&self, broker: &Broker) -> Result<()> {
+    fn reload(&self, broker: &Broker) -> Result<Config> {
         let config = self.configuration()?;
         ensure!(self.config.is_some() || config.tls.is_some(), "there is no configuration file");
-        Ok(broker.reload(&config)?)
+        broker.reload(&config)?;
+        Ok(config)
     }
 
     fn configuration(&self) -> Result<Config> {
@@ -141,7 +177,7 @@ impl Serve {
 }
 
 /// Waits for `signal`, and then until the clients have gone.
-async fn lame_duck(broker: &Broker, mut signal: Signal) -> &'static str {
+async fn lame_duck(broker: &Broker, signal: &mut Signal) -> &'static str {
     signal.recv().await;
     let deadline = Instant::now() + broker.enter_lame_duck();
     while broker.connections() > 0 && Instant::now() < deadline {
@@ -150,11 +186,17 @@ async fn lame_duck(broker: &Broker, mut signal: Signal) -> &'static str {
     "SIGUSR2, and lame-duck mode is over"
 }
 
-fn print_shares(config: &Config) -> Result<()> {
+/// Finds all that would keep a broker from starting, but for its ports and its saved topics.
+fn check(config: &Config) -> Result<Plan> {
     config.check_access()?;
     let plan = Plan::new(config)?;
     config.tls.iter().try_for_each(TlsConfig::check_files)?;
     plan.misfit().map_or(Ok(()), Err)?;
+    Ok(plan)
+}
+
+fn print_shares(config: &Config) -> Result<()> {
+    let plan = check(config)?;
     let mut output = Output::stdout();
     output.line(format_args!("The configuration is valid."))?;
     for topic in &plan.topics {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use async_nats::{Client, RequestErrorKind};
+use anyhow::{Context, Result, ensure};
+use async_nats::Client;
 use clap::{ArgGroup, Args, Subcommand};
-use humantime::format_duration;
 use indicatif::HumanCount;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -183,22 +182,7 @@ impl Topic {
         verb: &str,
         body: Value,
     ) -> Result<T> {
-        let (server, limit) = (&self.server, format_duration(self.timeout));
-        let request = async_nats::Request::new().payload(body.to_string().into());
-        let request = request.timeout(Some(self.timeout));
-        let reply = client.send_request(format!("$TEMPO.topic.{verb}"), request).await;
-        let reply = reply.map_err(|error| match error.kind() {
-            RequestErrorKind::NoResponders => anyhow!("the broker at {server} is not Tempo"),
-            RequestErrorKind::TimedOut => anyhow!("timed out: no answer within {limit}"),
-            _ => anyhow!("{error}"),
-        })?;
-        serde_json::from_slice(&reply.payload).map_err(|error| {
-            // A request that the broker cannot take at all gets a verdict, whatever it asked.
-            match serde_json::from_slice::<Verdict>(&reply.payload) {
-                Ok(verdict) => client::refusal(&verdict.reason),
-                Err(_) => anyhow!("cannot understand the broker at {server}: {error}"),
-            }
-        })
+        client::ask(client, &self.server, &format!("$TEMPO.topic.{verb}"), body, self.timeout).await
     }
 
     fn print(

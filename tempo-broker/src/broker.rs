@@ -14,8 +14,8 @@ use crate::acceptor::{self, Acceptor, Port};
 use crate::access::Users;
 use crate::config::{Config, ConfigError, TopicConfig};
 use crate::control::{
-    Control, Events, Fixed, Opening, ReloadError, Removal, SavedTopic, SavedTopicsError,
-    TopicStatus, Verdict,
+    Control, Events, Fixed, Opening, ReloadError, Removal, RestartAnswer, RestartRequest,
+    RestartRequests, SavedTopic, SavedTopicsError, TopicStatus, Verdict,
 };
 use crate::handover::format::Purpose;
 use crate::handover::{self, Handover};
@@ -208,6 +208,11 @@ impl Broker {
         self.urls.get(1).cloned()
     }
 
+    /// The address of that port.
+    pub fn websocket_addr(&self) -> Option<SocketAddr> {
+        self.urls.get(1)?.split_once("://")?.1.parse().ok()
+    }
+
     /// Its figures so far.
     pub fn stats(&self) -> Stats {
         self.hub.stats()
@@ -289,6 +294,16 @@ impl Broker {
     /// Those of them that use TLS, and so cannot be [handed over](Self::hand_over).
     pub fn tls_connections(&self) -> usize {
         self.hub.tls_connections().len()
+    }
+
+    /// The requests that clients make on `$TEMPO.restart`. Until this is called, they are refused.
+    pub fn restart_requests(&self) -> RestartRequests {
+        self.hub.restarts.requests()
+    }
+
+    /// Answers one of them, or one that was made of the broker before.
+    pub fn answer_restart(&self, request: &RestartRequest, answer: &RestartAnswer) {
+        request.answer(answer, &self.hub);
     }
 
     /// Stops between two turns, and returns all that [`resume`](Self::resume) needs for the clients

@@ -113,6 +113,11 @@ impl Connection {
         self.activity.get().map(Box::as_ref)
     }
 
+    /// False once it can no longer be written to.
+    pub fn is_over_tls(&self) -> bool {
+        self.output().socket.as_ref().is_some_and(|socket| socket.is_tls())
+    }
+
     pub fn is_the_broker(&self) -> bool {
         self.id == BROKER_ID
     }

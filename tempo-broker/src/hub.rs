@@ -15,6 +15,7 @@ use crate::access::{Logins, Users};
 use crate::budget::Budget;
 use crate::config::{Config, Limits};
 use crate::connection::Connection;
+use crate::control::Restarts;
 use crate::job::Job;
 use crate::protocol::Info;
 use crate::reactor::Reactor;
@@ -48,6 +49,7 @@ pub(crate) struct Hub {
     pub reclaimer: Reclaimer,
     pub shutdown: Shutdown,
     pub mailbox: Mailbox,
+    pub restarts: Restarts,
     /// There is one if there is a monitoring port.
     pub ledger: Option<Ledger>,
     pub outgoing: Outgoing,
@@ -79,6 +81,7 @@ impl Hub {
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
             mailbox: Mailbox::default(),
+            restarts: Restarts::default(),
             ledger: config.http_port.map(|_| Ledger::default()),
             limits: Rcu::default(),
         };
@@ -111,9 +114,13 @@ impl Hub {
 
     /// The open connections that use TLS, and can still be written to.
     pub fn tls_connections(&self) -> Vec<Arc<Connection>> {
-        let is_tls =
-            |it: &&Arc<Connection>| it.output().socket.as_ref().is_some_and(|it| it.is_tls());
-        self.connections.read().iter().map(|(_, it)| it).filter(is_tls).cloned().collect()
+        self.connections
+            .read()
+            .iter()
+            .map(|(_, it)| it)
+            .filter(|it| it.is_over_tls())
+            .cloned()
+            .collect()
     }
 
     pub fn stats(&self) -> Stats {

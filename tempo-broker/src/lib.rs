@@ -50,8 +50,8 @@ pub use config::{
     UserConfig, WebSocketConfig, WhenSlow, parse_host, parse_port,
 };
 pub use control::{
-    CalibrationSource, Events, Origin, Page, Plan, ReloadError, Removal, SavedTopicsError,
-    TopicStatus, Verdict, this_machine,
+    CalibrationSource, Events, Origin, Page, Plan, ReloadError, Removal, RestartAnswer,
+    RestartRequest, RestartRequests, SavedTopicsError, TopicStatus, Verdict, this_machine,
 };
 pub use handover::Handover;
 pub use stats::{Cause, Stats, TopicStats};

@@ -5,6 +5,7 @@ mod clients;
 mod operation;
 mod plan;
 mod reload;
+mod restart;
 mod serve;
 mod state;
 #[path = "../support/mod.rs"]

@@ -13,6 +13,7 @@ mod ports;
 mod quota;
 mod reload;
 mod requests;
+mod restart;
 mod roster;
 mod saved;
 mod steward;
@@ -34,10 +35,13 @@ pub(crate) use self::plan::Opening;
 pub use self::plan::Plan;
 pub(crate) use self::reload::Fixed;
 pub use self::reload::ReloadError;
+pub(crate) use self::restart::Restarts;
+pub use self::restart::{RestartAnswer, RestartRequest, RestartRequests};
 pub(crate) use self::saved::SavedTopic;
 pub use self::saved::SavedTopicsError;
 use self::steward::Steward;
 use crate::hub::Hub;
+use crate::system::{RESTART, Request};
 
 /// The time between two looks at the counters and at the calibration file.
 const TICK: Duration = Duration::from_secs(1);
@@ -130,13 +134,20 @@ impl Shared {
                 self.steward.lock().tick();
                 next_tick = Instant::now() + TICK;
             } else if let Some(request) = self.hub.mailbox.take(wait) {
-                let max_payload = self.hub.limits().max_payload;
-                let answer = requests::answer(&mut self.steward.lock(), &request, max_payload);
-                if let Some(reply) = &request.reply {
-                    self.hub.publish(reply, &answer, request.only_for);
-                }
+                self.serve(request);
                 thread::sleep(REST);
             }
+        }
+    }
+
+    fn serve(&self, request: Request) {
+        if request.subject == RESTART {
+            return self.hub.restarts.pass_on(request, &self.hub);
+        }
+        let max_payload = self.hub.limits().max_payload;
+        let answer = requests::answer(&mut self.steward.lock(), &request, max_payload);
+        if let Some(reply) = &request.reply {
+            self.hub.publish(reply, &answer, request.only_for);
         }
     }
 }

@@ -37,7 +37,9 @@ pub(super) fn answer(steward: &mut Steward, request: &Request, max_payload: usiz
         b"add" => parse(body).map(|topic| json(&steward.add(topic))),
         b"check" => parse(body).map(|topic| json(&steward.check(&topic))),
         b"remove" => name(body).map(|name| json(&steward.remove(&name))),
-        b"list" => list(body).map(|list| json(&page(steward.roster(), &list, max_payload))),
+        b"list" => {
+            parse_or_default(body).map(|list| json(&page(steward.roster(), &list, max_payload)))
+        }
         _ => Err("there is no such request; there are add, check, remove and list".to_owned()),
     };
     answer.unwrap_or_else(|flaw| {
@@ -51,8 +53,8 @@ fn name(body: &[u8]) -> Result<String, String> {
     whole.or_else(|_| parse(body).map(|Remove { name }| name))
 }
 
-fn list(body: &[u8]) -> Result<List, String> {
-    if body.trim_ascii().is_empty() { Ok(List::default()) } else { parse(body) }
+pub(super) fn parse_or_default<T: DeserializeOwned + Default>(body: &[u8]) -> Result<T, String> {
+    if body.trim_ascii().is_empty() { Ok(T::default()) } else { parse(body) }
 }
 
 /// Pages go by name, so that a topic which stays is listed once whatever else comes and goes.
@@ -81,6 +83,6 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     })
 }
 
-fn json(answer: &impl Serialize) -> Vec<u8> {
+pub(super) fn json(answer: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(answer).expect("an answer has only text keys")
 }

@@ -16,12 +16,17 @@ use crate::connection::Connection;
 use crate::hub::Hub;
 use crate::job::{Kind, Task};
 use crate::outbound::{Chunk, Spot};
-use crate::shutdown::wake_everybody;
+use crate::shutdown::{MAX_INTAKE, wake_everybody};
 use crate::stats::Cause;
 use crate::topics::{Table, Term, TopicId};
 
 /// Stops accepting, and flushes and closes the clients on TLS, whose keys cannot be handed over.
 pub(crate) fn dismiss_tls(hub: &Hub) {
+    // The broker's own messages first, since one may tell a client why it is closed.
+    let began = time::now();
+    while !hub.outgoing.is_empty() && time::now() < began + MAX_INTAKE {
+        thread::yield_now();
+    }
     let now = time::now();
     hub.shutdown.begin_handover(now);
     // A client that is being accepted must be among those counted.

@@ -61,6 +61,10 @@ impl Outgoing {
         self.queue(OwnMessage::new(subject, payload, only_for), hub);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.queue.weight() == 0
+    }
+
     /// Takes out those that have not been routed.
     pub fn hand_over(&self) -> Vec<OwnMessage> {
         std::iter::from_fn(|| self.queue.pop()).collect()

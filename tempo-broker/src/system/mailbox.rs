@@ -30,6 +30,7 @@ pub(crate) struct Request {
     pub reply: Option<Vec<u8>>,
     /// The asker's id, if it may not publish to `reply`. The broker must not do that for it.
     pub only_for: Option<u64>,
+    pub is_over_tls: bool,
     /// The payload, without headers.
     pub body: Vec<u8>,
 }
@@ -81,6 +82,7 @@ impl Mailbox {
             // The answer comes from the broker, so such a subject would let a client forge events.
             reply: message.reply.filter(|reply| !super::owns(reply)).map(<[u8]>::to_vec),
             only_for: message.reply.is_some_and(is_denied).then(|| sender.id()),
+            is_over_tls: sender.is_over_tls(),
             body: message.payload().to_vec(),
         };
         tray.push(request, weight).map_err(|_| BUSY)?;

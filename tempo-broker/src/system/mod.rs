@@ -11,11 +11,12 @@ use crate::subject;
 
 const PREFIX: &[u8; 7] = b"$TEMPO.";
 const REQUESTS: &[u8] = b"$TEMPO.topic.*";
+pub(crate) const RESTART: &[u8] = b"$TEMPO.restart";
 /// The requests that change nothing.
 const QUESTIONS: [&[u8]; 2] = [b"$TEMPO.topic.list", b"$TEMPO.topic.check"];
 
 /// The answer to a request that is [forbidden](Access::Forbidden).
-pub(crate) const FORBIDDEN: &str = r#"{"admitted":false,"error":"forbidden","reason":"only an administrator may change the topics"}"#;
+pub(crate) const FORBIDDEN: &str = r#"{"admitted":false,"error":"forbidden","reason":"only an administrator may change the topics or restart the broker"}"#;
 
 /// What becomes of a message on one of these subjects.
 #[derive(Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ pub(crate) fn owns(subject: &[u8]) -> bool {
 pub(crate) fn access(publisher: &Connection, subject: &[u8]) -> Access {
     if publisher.is_the_broker() {
         Access::Publish
-    } else if !subject::matches(REQUESTS, subject) {
+    } else if !subject::matches(REQUESTS, subject) && subject != RESTART {
         Access::Denied
     } else if publisher.is_admin() || QUESTIONS.contains(&subject) {
         Access::Request
