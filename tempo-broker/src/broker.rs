@@ -12,7 +12,7 @@ use tempo_core::{rcu, time};
 
 use crate::acceptor::{self, Acceptor, Port};
 use crate::access::Users;
-use crate::config::{Config, ConfigError, TopicConfig};
+use crate::config::{Config, ConfigError, Limits, TopicConfig};
 use crate::control::{
     Control, Events, Fixed, Opening, ReloadError, Removal, RestartAnswer, RestartRequest,
     RestartRequests, SavedTopic, SavedTopicsError, TopicStatus, Verdict,
@@ -100,22 +100,23 @@ impl Broker {
         added_topics: Option<Vec<SavedTopic>>,
         mut handover: Handover,
     ) -> Result<Self, StartError> {
-        let mut listen = |purpose, address| {
-            let listener =
-                handover.listener(purpose, address).map_or_else(|| acceptor::listen(address), Ok);
-            listener.map_err(|cause| StartError::Listen { address, cause })
-        };
-        let mut listeners = Vec::new();
-        for (address, transport) in Transport::of_each_port(config)? {
-            listeners.push((
-                TcpListener::from_std(listen(Purpose::of(&transport), address)?),
-                transport,
-            ));
-        }
         let monitored = config
             .http_port
             .map(|port| SocketAddr::new(config.http_host.unwrap_or(config.host), port));
-        let monitor = monitored.map(|address| listen(Purpose::Monitoring, address)).transpose()?;
+        let mut inherit = |purpose, address| (handover.listener(purpose, address), address);
+        let ports = Transport::of_each_port(config)?.into_iter();
+        let ports = Vec::from_iter(ports.map(|(at, it)| (inherit(Purpose::of(&it), at), it)));
+        let monitor = monitored.map(|address| inherit(Purpose::Monitoring, address));
+        handover.close_other_listeners();
+        let listen = |(inherited, address): (Option<net::TcpListener>, _)| {
+            let listener = inherited.map_or_else(|| acceptor::listen(address), Ok);
+            listener.map_err(|cause| StartError::Listen { address, cause })
+        };
+        let mut listeners = Vec::new();
+        for (port, transport) in ports {
+            listeners.push((TcpListener::from_std(listen(port)?), transport));
+        }
+        let monitor = monitor.map(listen).transpose()?;
         let opening = Opening::new(config, added_topics)?;
         let mut broker = Self::serve(listeners, config, users, opening, handover)
             .map_err(StartError::Workers)?;
@@ -141,6 +142,13 @@ impl Broker {
         tracing::info!(workers, topics, "Starting Tempo {version}");
 
         let hub = Arc::new(Hub::new(config, users, &reservations, workers, address)?);
+        // Backlogs that were within the earlier limits get the time that a reload would give them.
+        let (wanted, earlier) = (&config.limits, &handover.state);
+        hub.set_limits(Limits {
+            memory: wanted.memory.max(earlier.memory),
+            max_pending: wanted.max_pending.max(earlier.max_pending),
+            ..wanted.clone()
+        });
         let offered = Vec::from_iter(listeners.iter().map(|(_, transport)| transport.clone()));
         let (mut ports, mut urls) = (Vec::new(), Vec::new());
         for (mut listener, transport) in listeners {
@@ -176,6 +184,7 @@ impl Broker {
             let thread = thread::Builder::new().name(format!("tempo-worker-{number}"));
             broker.workers.push(thread.spawn(|| worker.run())?);
         }
+        broker.control.steward().taper_to(config.limits.clone());
         broker.control.start()?;
         Ok(broker)
     }

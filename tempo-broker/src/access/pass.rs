@@ -62,10 +62,12 @@ impl Pass {
     }
 
     pub fn hand_over(&self, hub: &Hub) -> format::Pass {
+        let grants = self.grants.lock();
         format::Pass {
             nonce: self.nonce.clone(),
+            responses: grants.as_ref().map(|it| (it.responses.max, it.responses.expires)),
             login: self.user().and_then(|user| hub.logins.users().login_of(user)),
-            grants: self.grants.lock().iter().flat_map(|it| it.hand_over(time::now())).collect(),
+            grants: grants.iter().flat_map(|it| it.hand_over(time::now())).collect(),
         }
     }
 
@@ -73,7 +75,9 @@ impl Pass {
         self.nonce = earlier.nonce;
         let Some(user) = user else { return };
         let responses = user.rights(cx.pin).and_then(|rights| rights.responses);
-        if let Some(responses) = responses.filter(|_| !earlier.grants.is_empty()) {
+        if let Some(responses) =
+            responses.filter(|it| Some((it.max, it.expires)) == earlier.responses)
+        {
             let (memory, most) = (&cx.hub.subscription_memory, cx.limits().max_pending);
             let grants = self.grants.get_mut().insert(Grants::new(responses, memory, most).into());
             for (reply, messages, left) in earlier.grants {

@@ -14,7 +14,7 @@ use super::reload::{self, ReloadError};
 use super::roster::{Entry, Roster};
 use super::saved::{SavedTopicsError, TopicsFile};
 use super::taper::Taper;
-use crate::config::{Config, TopicConfig};
+use crate::config::{Config, Limits, TopicConfig};
 use crate::hub::Hub;
 use crate::stats::TopicStats;
 
@@ -47,14 +47,18 @@ impl Steward {
         reload::check_memory(&self.hub, &config.limits)?;
         self.save(&next)?;
         self.roster = next;
-        let now = Instant::now();
-        self.taper = Taper::new(config.limits.clone(), now).advance(&self.hub, now);
-        if self.taper.is_some() {
-            tracing::info!("A lower memory or max_pending waits for clients that need the old one");
-        }
+        self.taper_to(config.limits.clone());
         self.hub.topics.plan_unreserved(&config.unreserved);
         self.apply();
         Ok(())
+    }
+
+    pub fn taper_to(&mut self, limits: Limits) {
+        let now = Instant::now();
+        self.taper = Taper::new(limits, now).advance(&self.hub, now);
+        if self.taper.is_some() {
+            tracing::info!("A lower memory or max_pending waits for clients that need the old one");
+        }
     }
 
     pub fn add(&mut self, topic: TopicConfig) -> Verdict {

@@ -2,6 +2,7 @@
 //! release may add fields that have defaults. Times are what is left of them.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -22,6 +23,9 @@ pub(crate) type TopicIndex = usize;
 pub(crate) struct State {
     pub listeners: Vec<(Purpose, SocketIndex)>,
     pub accepted: u64,
+    /// The limits that were in force.
+    pub memory: usize,
+    pub max_pending: usize,
     /// The name and subjects of each topic, unreserved traffic first.
     pub topics: Vec<(String, Vec<String>)>,
     pub added_topics: Vec<SavedTopic>,
@@ -71,6 +75,8 @@ pub(crate) struct Client {
 pub(crate) struct Pass {
     pub nonce: Option<Box<str>>,
     pub login: Option<Login>,
+    /// The `max` and `expires` under which the grants were given.
+    pub responses: Option<(u32, Duration)>,
     /// A reply subject, the answers that it allows, and the time left.
     pub grants: Vec<(ByteBuf, u64, Nanos)>,
 }
@@ -89,9 +95,12 @@ pub(crate) struct Inbound {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Stage {
-    Opening { greeting: Option<ByteBuf> },
+    Opening {
+        greeting: Option<ByteBuf>,
+    },
     Reading,
-    Finishing(Cause),
+    /// With its last word, if any.
+    Finishing(Cause, Option<ByteBuf>),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -82,6 +82,11 @@ impl Handover {
             .then_some(listener)
     }
 
+    /// Frees the ports of the listeners that have not been asked for.
+    pub(crate) fn close_other_listeners(&mut self) {
+        self.state.listeners.iter().for_each(|&(_, index)| self.sockets[index] = None);
+    }
+
     fn add_socket(&mut self, socket: impl Into<OwnedFd>) -> SocketIndex {
         self.sockets.push(Some(socket.into()));
         self.sockets.len() - 1

@@ -11,7 +11,7 @@ use tempo_core::time::{self, nanos};
 use tempo_core::{Next, rcu};
 
 use super::Handover;
-use super::format::{Client, Inbound, Piece, Place, Purpose, TopicIndex};
+use super::format::{Client, Inbound, Piece, Place, Purpose, Stage, TopicIndex};
 use crate::connection::Connection;
 use crate::hub::Hub;
 use crate::job::{Kind, Task};
@@ -78,11 +78,12 @@ pub(crate) fn pack(hub: &Hub, acceptor: &Task) -> Handover {
         let mut client = packer.client(&reader.connection, reader.inbound);
         let socket = Arc::into_inner(reader.socket).expect("only its reader and output held it");
         if socket.is_tls() {
-            let lost: usize = client.backlog.iter().map(|piece| piece.messages).sum();
-            tracing::warn!(client = %reader.connection, dropped = lost, "Closed: {}", Cause::Restart);
-            continue;
+            abandon(&mut client, &reader.connection);
+        } else {
+            client.websocket = socket.hand_over();
         }
-        client.websocket = socket.hand_over();
+        // A lame duck has no acceptor to ask.
+        handover.state.accepted = handover.state.accepted.max(client.id);
         let index = handover.add_socket(socket.tcp);
         handover.state.clients.push((index, client));
     }
@@ -91,10 +92,22 @@ pub(crate) fn pack(hub: &Hub, acceptor: &Task) -> Handover {
     state.topics = packer.topics.outline();
     state.replies = packer.topics.replies.hand_over(|id| packer.places.get(&id).copied(), now);
     state.shared = packer.shared.iter().map(|bytes| ByteBuf::from(&bytes[..])).collect();
+    (state.memory, state.max_pending) = (hub.limits().memory, hub.limits().max_pending);
     state.salt = hub.logins.salt();
     state.requests = hub.mailbox.hand_over();
     state.own_messages = hub.outgoing.hand_over();
     handover
+}
+
+/// Leaves a client that is still on TLS only what needs no keys: the routing of what it has sent.
+fn abandon(client: &mut Client, connection: &Connection) {
+    let dropped: usize = client.backlog.drain(..).map(|piece| piece.messages).sum();
+    if dropped > 0 {
+        tracing::warn!(client = %connection, dropped, "Closed: {}", Cause::Restart);
+    }
+    let cause = *client.closed_for.get_or_insert(Cause::Restart);
+    client.inbound.stage = Stage::Finishing(cause, None);
+    client.inbound.subscriptions.clear();
 }
 
 struct Packer<'a> {

@@ -23,7 +23,11 @@ impl Opener {
         cx: &mut Context,
     ) -> Result<Option<Next>, End> {
         let Session { connection, courier, .. } = session;
-        if cx.hub.shutdown.has_begun() || connection.output().outbox.closed_for().is_some() {
+        let cannot_stay = socket.is_tls() && cx.hub.shutdown.handover_began().is_some();
+        if cx.hub.shutdown.has_begun()
+            || cannot_stay
+            || connection.output().outbox.closed_for().is_some()
+        {
             return Err(End::Left);
         }
         let mut is_open = false;

@@ -63,7 +63,7 @@ impl Default for Mailbox {
 impl Mailbox {
     /// Queues a request, or returns the answer that turns it away.
     pub fn post(&self, sender: &Connection, message: &Publish) -> Result<(), &'static str> {
-        let (tray, weight) = (&self.trays[sender.slot % TRAYS], message.len() + OVERHEAD);
+        let (tray, weight) = (&self.trays[sender.id() as usize % TRAYS], message.len() + OVERHEAD);
         if weight > TRAY_SIZE {
             return Err(TOO_LARGE);
         }
@@ -137,8 +137,8 @@ mod tests {
     use super::*;
     use crate::budget::Budget;
 
-    fn post(mailbox: &Mailbox, slot: usize, body: &[u8]) -> Result<(), &'static str> {
-        let sender = Connection::new(1, slot, ([127, 0, 0, 1], 1).into(), None, &Budget::new(0), 0);
+    fn post(mailbox: &Mailbox, id: u64, body: &[u8]) -> Result<(), &'static str> {
+        let sender = Connection::new(id, 0, ([127, 0, 0, 1], 1).into(), None, &Budget::new(0), 0);
         let (subject, header_len) = (b"$TEMPO.topic.list", Some(1));
         mailbox.post(&sender, &Publish { line: &[], subject, reply: None, header_len, body })
     }

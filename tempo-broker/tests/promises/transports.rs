@@ -188,6 +188,6 @@ fn a_hand_over_flushes_and_closes_the_clients_on_tls() {
     publisher.publish_bulk("a", 8 * PER_MIB);
     publisher.flush();
     let got = thread::spawn(move || numbers(&subscriber.until_closed()));
-    assert_eq!(bed.fixture.restart(&config).stats().connections, 0);
+    bed.fixture.restart(&config).wait_until(|stats| stats.connections == 0);
     assert_eq!(got.join().unwrap(), Vec::from_iter(0..8 * PER_MIB));
 }

@@ -26,24 +26,23 @@ pub(crate) struct Remains {
 impl Reader {
     /// It `wake`s its drains, so that they hand over too.
     pub fn hand_over(&mut self, wake: impl Fn(&Task)) -> Remains {
-        let session = &self.session;
+        let (session, is_closing) = (&self.session, matches!(self.stage, Stage::Closing(_)));
         let stage = match &mut self.stage {
             Stage::Opening(it) => {
                 format::Stage::Opening { greeting: it.greeting.take().map(Into::into) }
             }
             Stage::Reading => format::Stage::Reading,
             Stage::Finishing(cause, last_word) => {
-                last_word.inspect(|it| _ = session.connection.output().outbox.send_after_all(it));
-                format::Stage::Finishing(*cause)
+                format::Stage::Finishing(*cause, last_word.map(|it| it.to_vec().into()))
             }
-            Stage::Closing(closer) => format::Stage::Finishing(closer.cause),
+            Stage::Closing(closer) => format::Stage::Finishing(closer.cause, None),
         };
         let (unqueued, pings) = session.flows.hand_over(wake);
         let inbound = Inbound {
             stage,
             options: session.options,
             has_connected: session.has_connected,
-            subscriptions: session.subscriptions.hand_over(),
+            subscriptions: if is_closing { Vec::new() } else { session.subscriptions.hand_over() },
             queued: Vec::new(),
             // PINGs that wait are read again, behind all that is queued.
             unread: [&reply::PING.repeat(pings), self.input.unapplied()].concat().into(),
@@ -68,6 +67,7 @@ impl Reader {
         session.connection.wants_headers.store(inbound.options.headers, Relaxed);
         for run in inbound.queued {
             session.flows.resume(&run, &session.connection, cx);
+            session.seal(cx);
         }
         if let Some(cause) = dismissal {
             reader.stage = Stage::Finishing(cause, None);
@@ -83,7 +83,10 @@ impl Reader {
                 Stage::Opening(Box::new(Opener { greeting, deadline: cx.now + timeout }))
             }
             format::Stage::Reading => Stage::Reading,
-            format::Stage::Finishing(cause) => Stage::Finishing(cause, None),
+            // Last words are otherwise constants. This keeps a line for each client caught just then.
+            format::Stage::Finishing(cause, word) => {
+                Stage::Finishing(cause, word.map(|it| &*it.into_vec().leak()))
+            }
         };
         reader
     }
