@@ -113,6 +113,11 @@ impl Connection {
         self.activity.get().map(Box::as_ref)
     }
 
+    /// False once it can no longer be written to.
+    pub fn is_over_tls(&self) -> bool {
+        self.output().socket.as_ref().is_some_and(|socket| socket.is_tls())
+    }
+
     pub fn is_the_broker(&self) -> bool {
         self.id == BROKER_ID
     }
@@ -173,7 +178,8 @@ impl Connection {
         let Some(socket) = socket else { return };
         socket.end_output();
         let dropped: usize = lost.messages().map(|(_, copies)| copies).sum();
-        let is_routine = matches!(cause, Cause::ClientLeft | Cause::LameDuck | Cause::Shutdown);
+        let is_routine =
+            matches!(cause, Cause::ClientLeft | Cause::LameDuck | Cause::Restart | Cause::Shutdown);
         if is_routine && dropped == 0 {
             return tracing::debug!(client = %self, "Closed: {cause}");
         }

@@ -15,6 +15,7 @@ use crate::access::{Logins, Users};
 use crate::budget::Budget;
 use crate::config::{Config, Limits};
 use crate::connection::Connection;
+use crate::control::Restarts;
 use crate::job::Job;
 use crate::protocol::Info;
 use crate::reactor::Reactor;
@@ -48,9 +49,10 @@ pub(crate) struct Hub {
     pub reclaimer: Reclaimer,
     pub shutdown: Shutdown,
     pub mailbox: Mailbox,
+    pub restarts: Restarts,
     /// There is one if there is a monitoring port.
     pub ledger: Option<Ledger>,
-    outgoing: Outgoing,
+    pub outgoing: Outgoing,
 }
 
 impl Hub {
@@ -79,6 +81,7 @@ impl Hub {
             reclaimer: Reclaimer::default(),
             shutdown: Shutdown::default(),
             mailbox: Mailbox::default(),
+            restarts: Restarts::default(),
             ledger: config.http_port.map(|_| Ledger::default()),
             limits: Rcu::default(),
         };
@@ -107,6 +110,17 @@ impl Hub {
     /// for a subscriber. Not for workers to call. It may be `only_for` the client with some id.
     pub fn publish(&self, subject: &[u8], payload: &[u8], only_for: Option<u64>) {
         self.outgoing.publish(subject, payload, only_for, self);
+    }
+
+    /// The open connections that use TLS, and can still be written to.
+    pub fn tls_connections(&self) -> Vec<Arc<Connection>> {
+        self.connections
+            .read()
+            .iter()
+            .map(|(_, it)| it)
+            .filter(|it| it.is_over_tls())
+            .cloned()
+            .collect()
     }
 
     pub fn stats(&self) -> Stats {

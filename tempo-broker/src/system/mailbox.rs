@@ -24,11 +24,13 @@ const BUSY: &str = r#"{"admitted":false,"error":"busy","reason":"too many reques
 const TOO_LARGE: &str =
     r#"{"admitted":false,"error":"too_large","reason":"a request must be under 512 KiB"}"#;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Request {
     pub subject: Vec<u8>,
     pub reply: Option<Vec<u8>>,
     /// The asker's id, if it may not publish to `reply`. The broker must not do that for it.
     pub only_for: Option<u64>,
+    pub is_over_tls: bool,
     /// The payload, without headers.
     pub body: Vec<u8>,
 }
@@ -61,7 +63,7 @@ impl Default for Mailbox {
 impl Mailbox {
     /// Queues a request, or returns the answer that turns it away.
     pub fn post(&self, sender: &Connection, message: &Publish) -> Result<(), &'static str> {
-        let (tray, weight) = (&self.trays[sender.slot % TRAYS], message.len() + OVERHEAD);
+        let (tray, weight) = (&self.trays[sender.id() as usize % TRAYS], message.len() + OVERHEAD);
         if weight > TRAY_SIZE {
             return Err(TOO_LARGE);
         }
@@ -80,6 +82,7 @@ impl Mailbox {
             // The answer comes from the broker, so such a subject would let a client forge events.
             reply: message.reply.filter(|reply| !super::owns(reply)).map(<[u8]>::to_vec),
             only_for: message.reply.is_some_and(is_denied).then(|| sender.id()),
+            is_over_tls: sender.is_over_tls(),
             body: message.payload().to_vec(),
         };
         tray.push(request, weight).map_err(|_| BUSY)?;
@@ -108,6 +111,21 @@ impl Mailbox {
         self.ring();
     }
 
+    /// Takes out the requests that wait, each with its tray.
+    pub fn hand_over(&self) -> Vec<(usize, Request)> {
+        let trays = self.trays.iter().enumerate();
+        trays
+            .flat_map(|(place, tray)| std::iter::from_fn(move || Some((place, tray.pop()?))))
+            .collect()
+    }
+
+    pub fn resume(&self, requests: Vec<(usize, Request)>) {
+        for (place, request) in requests {
+            // They fitted before, and what weighs nothing always does.
+            _ = self.trays[place % TRAYS].push(request, 0);
+        }
+    }
+
     fn ring(&self) {
         // It fails only if the bell is ringing already.
         let _ = self.bell.try_send(());
@@ -119,8 +137,8 @@ mod tests {
     use super::*;
     use crate::budget::Budget;
 
-    fn post(mailbox: &Mailbox, slot: usize, body: &[u8]) -> Result<(), &'static str> {
-        let sender = Connection::new(1, slot, ([127, 0, 0, 1], 1).into(), None, &Budget::new(0), 0);
+    fn post(mailbox: &Mailbox, id: u64, body: &[u8]) -> Result<(), &'static str> {
+        let sender = Connection::new(id, 0, ([127, 0, 0, 1], 1).into(), None, &Budget::new(0), 0);
         let (subject, header_len) = (b"$TEMPO.topic.list", Some(1));
         mailbox.post(&sender, &Publish { line: &[], subject, reply: None, header_len, body })
     }
