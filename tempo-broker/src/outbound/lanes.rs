@@ -43,12 +43,12 @@ pub(super) struct Lanes {
     memory: usize,
     /// The generation that the chunks' terms have been compared with.
     reviewed: Generation,
-    handover: Option<Box<Handover>>,
+    changeover: Option<Box<Changeover>>,
 }
 
 /// The chunks whose terms have ended.
 #[derive(Default)]
-struct Handover {
+struct Changeover {
     chunks: Predecessors,
     /// The largest share that has waited for them. They are written with at least that.
     share_percent: f64,
@@ -82,7 +82,7 @@ impl Lanes {
 
     /// Whether any chunk is of a term that has ended.
     pub fn is_between_terms(&self) -> bool {
-        self.handover.is_some()
+        self.changeover.is_some()
     }
 
     pub fn bytes_in(&self, topic: TopicId) -> usize {
@@ -92,9 +92,10 @@ impl Lanes {
     /// The topics that have something to write, the one to serve next first.
     pub fn in_order(&self) -> impl Iterator<Item = TopicId> {
         self.order.iter().map(|&(_, topic)| topic).filter(|topic| {
-            let holds_up =
-                |handover: &Handover| handover.chunks.hold_up(self.lanes[topic].chunks[0].began);
-            !self.handover.as_deref().is_some_and(holds_up)
+            let holds_up = |changeover: &Changeover| {
+                changeover.chunks.hold_up(self.lanes[topic].chunks[0].began)
+            };
+            !self.changeover.as_deref().is_some_and(holds_up)
         })
     }
 
@@ -107,7 +108,7 @@ impl Lanes {
             for queued in lane.chunks.iter_mut().rev().take_while(|queued| queued.ended.is_none()) {
                 queued.ended = end_of(Term { topic, began: queued.began });
                 let Some(ended) = queued.ended else { break };
-                self.handover.get_or_insert_default().chunks.add(ended);
+                self.changeover.get_or_insert_default().chunks.add(ended);
             }
         }
     }
@@ -149,11 +150,11 @@ impl Lanes {
                 index => lane.chunks.insert(index, queued),
             }
             if let Some(ended) = ended {
-                self.handover.get_or_insert_default().chunks.add(ended);
+                self.changeover.get_or_insert_default().chunks.add(ended);
             }
         }
-        if let Some(handover) = self.handover.as_mut().filter(|it| it.chunks.hold_up(began)) {
-            handover.share_percent = handover.share_percent.max(rules.share_percent);
+        if let Some(changeover) = self.changeover.as_mut().filter(|it| it.chunks.hold_up(began)) {
+            changeover.share_percent = changeover.share_percent.max(rules.share_percent);
         }
     }
 
@@ -164,7 +165,7 @@ impl Lanes {
         self.order.remove(&(lane.start, topic));
         // A lane that was passed over, for its window, has earned nothing by that.
         self.clock = self.clock.max(lane.start);
-        let lent = ended.and(self.handover.as_ref()).map_or(0.0, |it| it.share_percent);
+        let lent = ended.and(self.changeover.as_ref()).map_or(0.0, |it| it.share_percent);
         let length = (chunk.len() as f64 / lane.rules.share_percent.max(lent)) as u64 + 1;
         lane.start = self.clock.saturating_add(length);
         self.order.insert((lane.start, topic));
@@ -186,7 +187,7 @@ impl Lanes {
         let Queued { chunk, ticket, ended, .. } = lane.chunks.remove(index)?;
         fences.give_back(ticket);
         if let Some(ended) = ended {
-            self.handover.take_if(|handover| !handover.chunks.remove(ended));
+            self.changeover.take_if(|changeover| !changeover.chunks.remove(ended));
         }
         lane.bytes -= chunk.len();
         self.bytes -= chunk.len();
